@@ -1,0 +1,69 @@
+"""gpuyard kubeconfig."""
+
+import os
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gpuyard.kube.kubeconfig import merged, other_cluster_named_alike
+from gpuyard.site import SiteError
+from gpuyard.site.source import project_folder
+from gpuyard.site.yaml_text import read_yaml
+from gpuyard.waiting import Failure
+
+
+def run(site: str, output: Path | None, force: bool) -> int:
+    text = _stack_output(site)
+    if output == Path("-"):
+        print(text.rstrip())
+        return 0
+    ours, target = yaml.safe_load(text), output or _default_file()
+    merge_into(target, ours, force)
+    name = ours["current-context"]
+    print(f"The context {name} is in {target}. Try: kubectl --context {name} get nodes")
+    return 0
+
+
+def merge_into(target: Path, ours: dict[str, Any], force: bool) -> None:
+    target = target.resolve()  # a link must stay a link
+    try:
+        theirs = (read_yaml(target.read_bytes(), str(target)).data if target.exists() else None) or {}
+        if theirs and not {"clusters", "contexts", "users", "current-context"} & theirs.keys():
+            raise KeyError
+        clash, result = other_cluster_named_alike(theirs, ours), merged(theirs, ours)
+    except (SiteError, AttributeError, KeyError, TypeError):
+        raise Failure(f"{target} is not a kubeconfig, and was left as it is. Mend it, or choose --output.") from None
+    if clash and not force:
+        name = ours["current-context"]
+        raise Failure(f"{target} already uses the name {name} for another cluster. Choose --output, or use --force.")
+    target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", dir=target.parent, prefix=f".{target.name}.", delete=False) as partial:
+        yaml.safe_dump(result, partial)
+    Path(partial.name).replace(target)
+
+
+def _default_file() -> Path:
+    """The one that kubectl would write to."""
+    files = [Path(name) for name in os.environ.get("KUBECONFIG", "").split(os.pathsep) if name]
+    return next((file for file in files if file.exists()), files[-1]) if files else Path.home() / ".kube" / "config"
+
+
+def _stack_output(site: str) -> str:
+    stack, start = site, Path.cwd()
+    if Path(site).is_file():
+        if not (match := re.fullmatch(r"Pulumi\.(.+)\.ya?ml", Path(site).name)):
+            raise Failure(f"{site} does not say which stack it is deployed as. Give the stack's name.")
+        stack, start = match[1], Path(site).parent
+    command = ["pulumi", "stack", "output", "kubeconfig", "--show-secrets", f"--stack={stack}"]
+    try:
+        # Pulumi keeps the terminal, to ask for a passphrase and to say what is wrong.
+        result = subprocess.run(command, cwd=project_folder(start), stdout=subprocess.PIPE, text=True)
+    except FileNotFoundError:
+        raise Failure("pulumi is not on PATH. Install it: the kubeconfig is in the stack's state.") from None
+    if result.returncode:
+        raise Failure(f"no kubeconfig from the stack {stack}. A cluster that gpuyard builds has one after `pulumi up`.")
+    return result.stdout

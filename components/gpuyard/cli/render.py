@@ -1,0 +1,48 @@
+"""gpuyard render."""
+
+import json
+import sys
+from dataclasses import asdict
+from typing import Any
+
+import yaml
+
+from gpuyard.cli.review import review_site
+from gpuyard.render.merging import with_secrets
+from gpuyard.render.node_files import registration
+from gpuyard.render.rendering import Rendering
+
+
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+def run(name: str, as_json: bool) -> int:
+    review = review_site(name)
+    for line in review.lines():
+        print(line, file=sys.stderr)
+    if review.rendering is None:
+        return 1
+    document = with_secrets(_document(review.rendering), lambda secret: f"[secret {secret}]")
+    print(json.dumps(document, indent=2) if as_json else yaml.dump(document, Dumper=_Dumper, sort_keys=False).rstrip())
+    return 0
+
+
+def _document(rendering: Rendering) -> dict[str, Any]:
+    nodes = {
+        name: {
+            "role": node.role,
+            "pool": node.pool,
+            "config": node.config | registration(node),
+            "labels": node.labels,
+        }
+        for name, node in rendering.nodes.items()
+    }
+    rke2 = rendering.site.rke2
+    return {
+        "nodes": nodes,
+        "rke2ChartValues": rke2.chart_values if rke2 else {},
+        "releases": {release.name: asdict(release) for release in rendering.releases},
+        "manifests": rendering.manifests,
+    }

@@ -1,0 +1,67 @@
+"""Reads a site and gathers all that can be said against it offline."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpuyard.render.rendering import Rendering
+from gpuyard.render.scheduling import POOL_TYPE, pool_summary
+from gpuyard.render.validation import check_document
+from gpuyard.site import Finding, Site, SiteError
+from gpuyard.site.findings import Place, errors_in
+from gpuyard.site.source import SiteSource, find_site, project_folder, read_site
+from gpuyard_policies.rules import RULES, Resource
+
+
+@dataclass(frozen=True)
+class Review:
+    # None if there are errors.
+    rendering: Rendering | None
+    findings: list[Finding]
+    source: SiteSource | None = None
+
+    def location(self, finding: Finding) -> str | None:
+        return self.source.locate(finding.place) if self.source else None
+
+    def lines(self) -> list[str]:
+        return [": ".join(filter(None, (self.location(f), f.severity, str(f)))) for f in self.findings]
+
+
+def review_site(name: str) -> Review:
+    try:
+        source = read_site(find_site(name))
+    except SiteError as error:
+        return Review(None, list(error.findings))
+    rendering, found = check_document(source.document, source.secret_names)
+    findings = [*source.findings, *found]
+    if rendering:
+        findings += [
+            *_policy_findings(rendering.site),
+            *_missing_paths(rendering.site, project_folder(source.file.parent)),
+        ]
+    findings.sort(key=lambda finding: source.line_of(finding.place))
+    return Review(None if errors_in(findings) else rendering, findings, source)
+
+
+def _policy_findings(site: Site) -> Iterator[Finding]:
+    for name, pool in site.node_pools.items():
+        resource = Resource(POOL_TYPE, name, pool_summary(name, pool, site.gpu_only))
+        for rule in RULES:
+            if reason := rule.check(resource):
+                yield Finding(("nodePools", name), f"{reason} (rule {rule.name})", rule.remedy)
+
+
+def _missing_paths(site: Site, project: Path) -> Iterator[Finding]:
+    """Only warnings: a pull request is checked on a machine that has neither the keys nor the mirrors."""
+    paths: dict[Place, object] = {
+        ("ssh", "keyFile"): site.ssh.key_file,
+        ("mirrors", "rke2", "path"): site.mirrors.rke2 and site.mirrors.rke2.path,
+        ("mirrors", "charts", "path"): site.mirrors.charts and site.mirrors.charts.path,
+        ("gpuOperator", "chart", "path"): site.operator.chart.path,
+        ("karpenter", "chart", "path"): site.karpenter.chart and site.karpenter.chart.path,
+    }
+    for place, path in paths.items():
+        if isinstance(path, str) and not (project / os.path.expanduser(path)).exists():  # noqa: PTH111
+            remedy = "It must be there where `pulumi up` runs; a relative path starts at Pulumi.yaml"
+            yield Finding(place, "it does not exist on this machine", remedy, path, "warning")

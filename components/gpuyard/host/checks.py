@@ -1,0 +1,146 @@
+"""Preflight: everything that would stop a host from becoming the wanted node, found before it is changed."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import get_args
+
+from gpuyard.host.facts import Facts
+from gpuyard.host.ports import JOIN_PORTS, own_ports, server_ports
+from gpuyard.render.node_files import CONFIG_FILE, REGISTRATION_FILE, chart_values_file
+from gpuyard.render.nodes import WantedNode
+from gpuyard.site.gpus import MODEL_OF_PCI_ID
+from gpuyard.site.hosts import System
+from gpuyard.site.rke2 import SUPERVISOR_PORT, server_url
+
+MOST_CLOCK_SKEW = 30
+_ARCH_OF_MACHINE = {"x86_64": "amd64", "aarch64": "arm64"}
+_WIPE = "If that is meant to go, run rke2-uninstall.sh on the host"
+
+
+@dataclass(frozen=True)
+class Fault:
+    code: str
+    reason: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"[{self.code}] {self.reason}. {self.remedy}."
+
+
+def preflight(node: WantedNode, facts: Facts, servers: Mapping[str, str], was_member: bool) -> list[Fault]:
+    faults = [*_access(facts), *_address(node, facts), *_gpus(node, facts)]
+    if facts.sudo_error is None:
+        faults += _ownership(node, facts, was_member)
+    # The rest decide whether a node can join, which a live one has settled.
+    if not (facts.claim and facts.claim.joined):
+        faults += [*_system(node, facts), *_own_ports(node, facts), *_reach(node, facts, servers)]
+    return faults
+
+
+def _access(facts: Facts) -> Iterator[Fault]:
+    if facts.sudo_error is not None:
+        remedy = "Give the user sudo, and set ssh.sudoPassword if it asks for one"
+        yield Fault("no-sudo", f"cannot become root: {facts.sudo_error}", remedy)
+    if abs(facts.clock_skew) > MOST_CLOCK_SKEW:
+        offset = f"{abs(facts.clock_skew):.0f}s {'ahead of' if facts.clock_skew > 0 else 'behind'}"
+        yield Fault("clock-skew", f"its clock is {offset} this machine's", "Turn on NTP on whichever is wrong")
+
+
+def _address(node: WantedNode, facts: Facts) -> Iterator[Fault]:
+    if node.address not in facts.addresses and "ip" not in facts.missing_tools:
+        reason = f"it does not have the address {node.address}, only {', '.join(facts.addresses) or 'loopback'}"
+        yield Fault("address-not-owned", reason, "Set address to one of those; one behind NAT goes in ssh.address")
+
+
+def _system(node: WantedNode, facts: Facts) -> Iterator[Fault]:
+    systems = get_args(System)
+    found = next((s for s in systems if facts.system == s or facts.system.startswith((f"{s}.", f"{s}_"))), None)
+    if found is None or not facts.systemd:
+        reason = f"it runs {facts.system or 'an unknown system'}" + ("" if facts.systemd else " without systemd")
+        yield Fault("unsupported-os", reason, f"Install one of {', '.join(systems)}")
+    elif node.os not in (None, found):
+        yield Fault("wrong-os", f"it runs {found}, and the site says {node.os}", "Correct the host's os")
+    if (arch := _ARCH_OF_MACHINE.get(facts.machine, facts.machine)) != node.arch:
+        yield Fault("wrong-arch", f"it is {arch}, and the site says {node.arch}", "Correct the host's arch")
+    if facts.missing_tools:
+        yield Fault("missing-tools", f"it lacks {', '.join(facts.missing_tools)}", "Install them")
+    if not facts.default_route and "ip" not in facts.missing_tools:
+        yield Fault("no-default-route", "it has no default route, which RKE2 needs even offline", "Add one")
+    running = {"firewalld.service"} if facts.units.get("firewalld") == "active" else set()
+    if units := " ".join(sorted(running.union(facts.enabled_units))):
+        reason = f"{units} would fight with the cluster's network"
+        yield Fault("conflicting-service", reason, f"Run `systemctl disable --now {units}`")
+    if facts.selinux_unprepared:
+        reason = "SELinux is enforcing without RKE2's policy"
+        yield Fault("selinux-policy", reason, "Install rke2-selinux, and set selinux: true in rke2.config")
+
+
+def _gpus(node: WantedNode, facts: Facts) -> Iterator[Fault]:
+    declared: Counter[str] = Counter()
+    for gpus in node.gpus:
+        declared[gpus.model] += gpus.count
+    found = Counter(MODEL_OF_PCI_ID.get(pci_id, f"10de:{pci_id}") for pci_id in facts.gpus)
+    # Cards come under more PCI IDs than any list has, so an unknown one may be what is declared.
+    unknown = sum(pci_id not in MODEL_OF_PCI_ID for pci_id in facts.gpus)
+    if (declared - found).total() > unknown:
+        reason = f"the site declares {_cards(declared)}, and the PCI bus has {_cards(found)}"
+        yield Fault("gpus-missing", reason, "Check the cards with `lspci -d 10de:`, or correct the host's gpus")
+    if node.driver == "preinstalled" and not facts.driver_loaded:
+        reason = "its pool expects a preinstalled NVIDIA driver, and none is loaded"
+        yield Fault("driver-not-loaded", reason, "Install it, or set the pool's gpu.driver.source to operator")
+
+
+def _cards(counts: Counter[str]) -> str:
+    return ", ".join(f"{count} x {model}" for model, count in sorted(counts.items())) or "no NVIDIA GPU"
+
+
+def _ownership(node: WantedNode, facts: Facts, was_member: bool) -> Iterator[Fault]:
+    claim = facts.claim
+    ours = (CONFIG_FILE, REGISTRATION_FILE, chart_values_file(node))
+    running = [u for u in ("rke2-server", "rke2-agent") if facts.units.get(u) in ("active", "activating")]
+    if claim and (claim.cluster, claim.node, claim.role) != (node.cluster, node.name, node.role):
+        yield Fault("other-node", f"it is already the {claim.role} {claim.node} of {claim.cluster}", _WIPE)
+    elif claim is None and (running or facts.rke2_data or facts.rke2_rpm or CONFIG_FILE in facts.files):
+        yield Fault("foreign-rke2", "it has an RKE2 that gpuyard did not set up", _WIPE)
+    elif claim is None and was_member:
+        reason = "it was a member, and its RKE2 is gone; joining a rebuilt host again is not supported yet"
+        yield Fault("host-rebuilt", reason, "Check that the address still leads to the same machine")
+    elif others := sorted(facts.files.keys() - set(ours)):
+        reason = f"{', '.join(others)} would override the site's RKE2 settings"
+        yield Fault("foreign-config", reason, "Move those settings into rke2.config, and remove the files")
+    if node.founder and not facts.etcd_data and (answering := facts.supervisors - _own_supervisor(node, facts)):
+        reason = f"it would found a new cluster, but one already answers at {', '.join(sorted(answering))}"
+        yield Fault("cluster-exists", reason, "Check the endpoint and the servers' addresses")
+
+
+def _own_supervisor(node: WantedNode, facts: Facts) -> set[str]:
+    """A founder that is still starting answers for itself, at the endpoint too."""
+    starting = facts.claim and facts.units.get(node.unit) in ("active", "activating")
+    return {server_url(node.endpoint, SUPERVISOR_PORT)} if starting else set()
+
+
+def _own_ports(node: WantedNode, facts: Facts) -> Iterator[Fault]:
+    if facts.claim is None and (taken := [port for port in own_ports(node) if port in facts.listeners]):
+        users = ", ".join(f"{port} ({facts.listeners[port] or 'program unknown'})" for port in taken)
+        yield Fault("port-in-use", f"RKE2 needs ports that are in use: {users}", "Stop what listens there")
+
+
+def _reach(node: WantedNode, facts: Facts, servers: Mapping[str, str]) -> Iterator[Fault]:
+    if node.founder:
+        return
+    needs = {name: (address, server_ports(node)) for name, address in servers.items()}
+    if node.role == "server":
+        # A peer with no port open has simply not started yet.
+        listening = {address for address, _ in facts.open_ports} | {node.endpoint}
+        needs = {name: need for name, need in needs.items() if need[0] in listening}
+    if all(address != node.endpoint for address, _ in needs.values()):
+        needs["the endpoint"] = (node.endpoint, JOIN_PORTS)
+    for name, (address, ports) in needs.items():
+        if closed := [str(port) for port in ports if (address, port) not in facts.open_ports]:
+            reason = f"{node.name} cannot reach {name} ({address}) on TCP {', '.join(closed)}"
+            yield Fault("port-closed", reason, "Open that in the firewall between them")
+    silent = not facts.supervisors and "curl" not in facts.missing_tools
+    if silent and (node.endpoint, SUPERVISOR_PORT) in facts.open_ports:
+        reason = f"{node.endpoint} accepts connections on {SUPERVISOR_PORT}, but no RKE2 server answers there"
+        yield Fault("endpoint-silent", reason, "Make the balancer pass TCP through to the servers")

@@ -1,0 +1,113 @@
+"""Observe: one round trip gives a host's typed facts."""
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from pydantic import ValidationError
+
+from gpuyard.host.ports import supervisor_urls, tcp_targets
+from gpuyard.host.shell import Shell
+from gpuyard.render.node_files import chart_values_file
+from gpuyard.render.nodes import WantedNode
+from gpuyard.site.fields import Model
+
+# RKE2's uninstall script removes this folder, so a host that was wiped by hand is free again.
+CLAIM_FILE = "/etc/rancher/rke2/gpuyard.json"
+TOOLS = ("curl", "gzip", "ip", "iptables", "sha256sum", "ss", "tar", "timeout")
+UNITS = ("rke2-server", "rke2-agent", "firewalld")
+
+
+class Claim(Model):
+    """What a host remembers of the node that gpuyard made it."""
+
+    cluster: str
+    node: str
+    role: str
+    joined: bool = False
+
+
+@dataclass(frozen=True)
+class Facts:
+    sudo_error: str | None = None
+    clock_skew: float = 0
+    system: str = ""
+    machine: str = ""
+    systemd: bool = False
+    missing_tools: tuple[str, ...] = ()
+    units: Mapping[str, str] = field(default_factory=dict)
+    enabled_units: tuple[str, ...] = ()
+    selinux_unprepared: bool = False
+    addresses: tuple[str, ...] = ()
+    default_route: bool = False
+    listeners: Mapping[int, str] = field(default_factory=dict)
+    gpus: tuple[str, ...] = ()
+    driver_loaded: bool = False
+    rke2_version: str | None = None
+    rke2_rpm: bool = False
+    rke2_data: bool = False
+    etcd_data: bool = False
+    claim: Claim | None = None
+    files: Mapping[str, str] = field(default_factory=dict)
+    open_ports: frozenset[tuple[str, int]] = frozenset()
+    supervisors: frozenset[str] = frozenset()
+
+
+def observe(shell: Shell, node: WantedNode, servers: Mapping[str, str]) -> Facts:
+    asked = time.time()
+    output = shell.run(
+        "probe.sh",
+        tools=" ".join(TOOLS),
+        units=" ".join(UNITS),
+        data_dir=node.data_dir,
+        claim_file=CLAIM_FILE,
+        chart_values_file=chart_values_file(node),
+        tcp_targets="\n".join(f"{address} {port}" for address, port in tcp_targets(node, servers)),
+        supervisor_urls="\n".join(supervisor_urls(node)),
+    )
+    return parse_facts(output, asked, time.time(), shell.sudo_error)
+
+
+def parse_facts(output: str, asked: float, answered: float, sudo_error: str | None = None) -> Facts:
+    said: dict[str, list[str]] = defaultdict(list)
+    for line in output.splitlines():
+        key, _, value = line.partition("=")
+        said[key].append(value)
+
+    def pairs(key: str) -> list[tuple[str, str]]:
+        return [value.partition(" ")[::2] for value in said[key]]
+
+    # The host read its clock at some moment between the two.
+    clock = float(said["clock"][0])
+    return Facts(
+        sudo_error=sudo_error,
+        clock_skew=clock - min(max(clock, int(asked)), answered),
+        system="".join(said["system"]),
+        machine="".join(said["machine"]),
+        systemd=bool(said["systemd"]),
+        missing_tools=tuple(said["missing_tools"]),
+        units=dict(pairs("units")),
+        enabled_units=tuple(said["enabled_units"]),
+        selinux_unprepared=bool(said["selinux_unprepared"]),
+        addresses=tuple(said["addresses"]),
+        default_route=bool(said["default_route"]),
+        listeners={int(port): program for port, program in pairs("listeners")},
+        gpus=tuple(said["gpus"]),
+        driver_loaded=bool(said["driver_loaded"]),
+        rke2_version=next(iter(said["rke2_version"]), None),
+        rke2_rpm=bool(said["rke2_rpm"]),
+        rke2_data=bool(said["rke2_data"]),
+        etcd_data=bool(said["etcd_data"]),
+        claim=_claim("".join(said["claim"])),
+        files={path: digest for digest, path in pairs("files")},
+        open_ports=frozenset((address, int(port)) for address, port in pairs("open_ports")),
+        supervisors=frozenset(said["supervisors"]),
+    )
+
+
+def _claim(text: str) -> Claim | None:
+    try:
+        return Claim.model_validate_json(text)
+    except ValidationError:
+        return None  # then whatever RKE2 is there counts as someone else's, and is left alone

@@ -1,0 +1,70 @@
+"""Brings RKE2's release files to a host, where they are verified and unpacked."""
+
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import quote
+
+from gpuyard.host.checks import Fault
+from gpuyard.host.shell import Shell
+from gpuyard.render.nodes import WantedNode
+from gpuyard.waiting import Report
+
+_STAGING = "/var/lib/rancher/gpuyard-staging"
+_TRANSFER_SECONDS = 1800
+
+
+def mirror_faults(node: WantedNode) -> Iterator[Fault]:
+    if (folder := _local_folder(node)) and (missing := [f for f in _release_files(node) if not (folder / f).is_file()]):
+        reason = f"{folder} on this machine lacks {' and '.join(missing)}"
+        yield Fault("mirror-incomplete", reason, "Download them from RKE2's release into that folder")
+
+
+def install_rke2(shell: Shell, node: WantedNode, report: Report) -> None:
+    tarball, checksums = _release_files(node)
+    folder = _local_folder(node)
+    source = str(folder) if folder else f"{node.artifacts.url}/{quote(node.version)}"
+    images = _image_archives(folder, node) if folder else []
+    for name in (checksums, tarball, *images):
+        report(f"fetching {name}")
+        target = f"{_STAGING}/{name}"
+        if folder:
+            with (folder / name).open("rb") as payload:
+                size = str((folder / name).stat().st_size)
+                shell.run("put_file.sh", payload=payload, seconds=_TRANSFER_SECONDS, target=target, size=size)
+        else:
+            limit = _TRANSFER_SECONDS
+            shell.run(
+                "download.sh", seconds=limit * 2, seconds_allowed=str(limit), url=f"{source}/{name}", target=target
+            )
+    report(f"verifying and installing RKE2 {node.version}")
+    shell.run(
+        "install.sh",
+        seconds=600,
+        staging=_STAGING,
+        tarball=tarball,
+        checksums=checksums,
+        images=" ".join(images),
+        version=node.version,
+        source=source,
+        data_dir=node.data_dir,
+    )
+
+
+def write_file(shell: Shell, path: str, text: str) -> None:
+    content = text.encode()
+    shell.run("put_file.sh", payload=io.BytesIO(content), target=path, size=str(len(content)))
+
+
+def _release_files(node: WantedNode) -> tuple[str, str]:
+    return f"rke2.linux-{node.arch}.tar.gz", f"sha256sum-{node.arch}.txt"
+
+
+def _local_folder(node: WantedNode) -> Path | None:
+    return Path(node.artifacts.path).expanduser() / node.version if node.artifacts.path else None
+
+
+def _image_archives(folder: Path, node: WantedNode) -> list[str]:
+    """Only names of the release's own form: they are split on spaces on the host."""
+    names = (file.name for file in folder.glob(f"rke2-images*.linux-{node.arch}.tar.zst"))
+    return sorted(name for name in names if name.replace("-", "").replace(".", "").isalnum())

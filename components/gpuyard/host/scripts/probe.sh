@@ -1,0 +1,59 @@
+# shellcheck shell=bash
+# Prints the host's facts as key=value lines, and changes nothing. Without root it prints those that it can read.
+set +e
+
+fact() { printf '%s=%s\n' "$1" "$2"; }
+facts() { while IFS= read -r line; do fact "$1" "$line"; done; }
+
+fact clock "$(date +%s)"
+# shellcheck source=/dev/null
+(. /etc/os-release && fact system "$ID-${VERSION_ID:-}")
+fact machine "$(uname -m)"
+[[ -d /run/systemd/system ]] && fact systemd yes
+for tool in $TOOLS; do
+  command -v "$tool" >/dev/null || fact missing_tools "$tool"
+done
+for unit in $UNITS; do
+  fact units "$unit $(systemctl is-active "$unit")"
+done
+for unit in nm-cloud-setup.service nm-cloud-setup.timer firewalld.service; do
+  [[ $(systemctl is-enabled "$unit") == enabled ]] && fact enabled_units "$unit"
+done
+[[ $(cat /sys/fs/selinux/enforce) == 1 ]] && ! rpm -q --quiet rke2-selinux && fact selinux_unprepared yes
+
+ip -o address show scope global | while read -r _ _ _ address _; do fact addresses "${address%/*}"; done
+[[ -n $(ip -4 route show default; ip -6 route show default) ]] && fact default_route yes
+ss -Hltnp | while read -r _ _ _ address _ users; do
+  program=${users#*\"}
+  fact listeners "${address##*:} ${program%%\"*}"
+done
+
+for device in /sys/bus/pci/devices/*; do
+  read -r vendor <"$device/vendor" && read -r class <"$device/class" && read -r id <"$device/device" || continue
+  # Only display and 3D controllers: NVSwitches and audio functions are NVIDIA's too, and so are virtual functions.
+  [[ $vendor == 0x10de && $class == 0x030[02]* && ! -e $device/physfn ]] && fact gpus "${id#0x}"
+done
+[[ -e /proc/driver/nvidia/version ]] && fact driver_loaded yes
+
+for prefix in /usr/local /opt/rke2; do
+  [[ -x $prefix/bin/rke2 ]] && timeout 20 "$prefix/bin/rke2" --version | {
+    read -r _ _ version _ && fact rke2_version "$version"
+  }
+done
+rpm -q --quiet rke2-common && fact rke2_rpm yes
+[[ -d $DATA_DIR/agent/etc || -d $DATA_DIR/server/db ]] && fact rke2_data yes
+[[ -d $DATA_DIR/server/db/etcd/member/wal ]] && fact etcd_data yes
+facts claim <"$CLAIM_FILE"
+for file in /etc/rancher/rke2/config.yaml /etc/rancher/rke2/config.yaml.d/*.y*ml "$CHART_VALUES_FILE"; do
+  [[ -f $file ]] && digest=$(sha256sum <"$file") && fact files "${digest%% *} $file"
+done
+
+while read -r address port; do
+  # shellcheck disable=SC2016
+  [[ -n $port ]] && timeout 5 bash -c 'exec 3<>"/dev/tcp/$0/$1"' "$address" "$port" && fact open_ports "$address $port" &
+done <<<"$TCP_TARGETS"
+# A balancer accepts connections with no server behind it, so only an answer shows that a cluster is there.
+while read -r url; do
+  [[ -n $url && $(curl -gskf --noproxy '*' --max-time 5 "$url/cacerts") == *CERTIFICATE* ]] && fact supervisors "$url" &
+done <<<"$SUPERVISOR_URLS"
+wait

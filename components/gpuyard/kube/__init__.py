@@ -1,0 +1,1 @@
+"""The Kubernetes API: what must be read or waited for between resources."""

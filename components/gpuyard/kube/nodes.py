@@ -1,0 +1,68 @@
+"""Reading Nodes, and keeping our labels and taints on them."""
+
+import json
+from collections.abc import Mapping, Sequence
+
+from gpuyard.kube.api import Api, Object, condition, labels_of
+from gpuyard.site import Taint
+from gpuyard.waiting import Report, wait_for
+
+NODES = "/api/v1/nodes"
+# Remembers which labels and taints are ours, so that we remove ours and keep everyone else's.
+_OWNED = "gpuyard.io/owned"
+
+
+def not_ready(node: Object) -> str | None:
+    ready = condition(node, "Ready")
+    return None if ready.get("status") == "True" else f"it is not Ready: {ready.get('message', 'no status yet')}"
+
+
+def internal_addresses(node: Object) -> list[str]:
+    return [each["address"] for each in node["status"].get("addresses") or () if each["type"] == "InternalIP"]
+
+
+def server_addresses(api: Api) -> dict[str, str]:
+    servers = api.items(NODES, labelSelector="node-role.kubernetes.io/control-plane")
+    ready = {node["metadata"]["name"]: internal_addresses(node) for node in servers if not_ready(node) is None}
+    return {name: addresses[0] for name, addresses in ready.items() if addresses}
+
+
+def marking_patch(node: Object, labels: Mapping[str, str], taints: Sequence[Taint]) -> Object | None:
+    """The merge patch that gives a node our labels and taints, or None if it has them."""
+    recorded = (node["metadata"].get("annotations") or {}).get(_OWNED)
+    before = json.loads(recorded) if recorded else {"labels": [], "taints": []}
+    owned = {"labels": sorted(labels), "taints": sorted(taint.identity for taint in taints)}
+    present_labels, present_taints = labels_of(node), node["spec"].get("taints") or []
+    label_changes: dict[str, str | None] = {k: v for k, v in labels.items() if present_labels.get(k) != v}
+    label_changes |= {key: None for key in before["labels"] if key not in labels and key in present_labels}
+    wanted = {taint.identity: taint for taint in taints}
+    kept = [
+        taint
+        for taint in present_taints
+        if (
+            taint.get("value", "") == wanted[key].value
+            if (key := _identity(taint)) in wanted
+            else key not in before["taints"]
+        )
+    ]
+    added = [taint.manifest() for key, taint in wanted.items() if key not in map(_identity, kept)]
+    if owned == before and not label_changes and kept + added == present_taints:
+        return None
+    # Taints are one list, so the version makes the patch fail if someone else has just changed it.
+    metadata = {"resourceVersion": node["metadata"]["resourceVersion"], "annotations": {_OWNED: json.dumps(owned)}}
+    return {"metadata": metadata | {"labels": label_changes}, "spec": {"taints": kept + added}}
+
+
+def mark_node(api: Api, name: str, labels: Mapping[str, str], taints: Sequence[Taint], report: Report) -> None:
+    def obstacle() -> str | None:
+        if (node := api.get(f"{NODES}/{name}")) is None:
+            return "the Node does not exist"
+        if patch := marking_patch(node, labels, taints):
+            api.patch(f"{NODES}/{name}", patch)
+        return None
+
+    wait_for(f"the labels and taints of {name}", obstacle, 60, report, str)
+
+
+def _identity(taint: Object) -> str:
+    return f"{taint['key']}:{taint['effect']}"

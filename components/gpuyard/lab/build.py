@@ -1,0 +1,105 @@
+"""Builds the twin of a site: its mirrors, hosts and surroundings. The cluster is left to `pulumi up`."""
+
+import shutil
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from gpuyard.lab.hardware import write_hardware
+from gpuyard.lab.mirror import write_karpenter_chart, write_operator_chart, write_rke2_release
+from gpuyard.lab.project import write_project
+from gpuyard.lab.sandbox import Sandbox
+from gpuyard.lab.standins.rke2.pods import IMAGES, PROGRAMS
+from gpuyard.lab.tools import SCRIPTS, Tools
+from gpuyard.lab.twin import Lab
+from gpuyard.render.validation import check_document
+from gpuyard.site import Site, SiteError
+from gpuyard.site.findings import errors_in
+from gpuyard.waiting import Failure, wait_for
+
+
+@contextmanager
+def empty_lab(folder: Path, project: Path, tools: Tools, with_hosts: bool = False, keep: bool = False) -> Iterator[Lab]:
+    """Pulumi and the `project`, with no network. With `keep`, a lab that was not interrupted stays up."""
+    if Lab.find(folder):
+        raise Failure(f"a lab is already running in {folder}. End it with `make lab-down`.")
+    if (folder / "sandbox").is_file():
+        shutil.rmtree(folder)  # of a lab that was killed
+    folder.mkdir(mode=0o700, parents=True)
+    lab = Lab(folder, Sandbox.start(folder / "sandbox", with_hosts))
+    try:
+        write_project(folder, project, tools)
+        yield lab
+    except KeyboardInterrupt:
+        keep = False
+        raise
+    finally:
+        if keep:
+            lab.sandbox.keep()
+        else:
+            lab.remove()
+
+
+@contextmanager
+def twin_of(document: dict[str, Any], folder: Path, project: Path, tools: Tools, keep: bool = False) -> Iterator[Lab]:
+    rendering, findings = check_document(document, None)
+    if rendering is None or errors_in(findings):
+        raise SiteError(errors_in(findings))
+    site = rendering.site
+    with empty_lab(folder, project, tools, bool(site.hosts), keep) as lab:
+        _write_mirrors(folder / "mirror", site, tools)
+        (folder / "hardware").mkdir()
+        write_hardware(folder / "hardware", rendering)
+        module = [sys.executable, "-P", "-m"]
+        if site.existing_cluster:
+            lab.spawn("cluster", *module, "gpuyard.lab.standins.managed_cluster", folder, site.existing_cluster.context)
+            log = (folder / "cluster.log").read_text
+            wait_for(
+                "the API server",
+                lambda: None if (folder / "kubeconfig").exists() else "starting",
+                120,
+                lambda _: None,
+                log,
+            )
+        else:
+            _boot_hosts(lab, site, tools)
+        runtime = "rancher" if site.distribution != "other" else "plain"
+        lab.spawn("controllers", *module, "gpuyard.lab.controllers", folder, runtime)
+        yield lab
+
+
+def _write_mirrors(mirror: Path, site: Site, tools: Tools) -> None:
+    write_operator_chart(mirror / "charts", site.operator.version)
+    if (chart := site.karpenter.chart) and chart.name and chart.version:
+        write_karpenter_chart(mirror / "charts", chart.name, chart.version, tools.karpenter_crds)
+    if site.rke2:
+        write_rke2_release(mirror / "rke2", site.rke2.version)
+
+
+def _boot_hosts(lab: Lab, site: Site, tools: Tools) -> None:
+    if tools.host_image is None:
+        raise Failure("the lab's hosts need root.")
+    image, ssh = tools.host_image, lab.folder / "ssh"
+    ssh.mkdir()
+    login_key = _make_key(lab, ssh / "key")
+    programs = [f"--bind-ro={tools.programs[name]}:{IMAGES / name}" for name in PROGRAMS]
+
+    def boot(index: int, name: str) -> str:
+        machine, address = lab.folder / "hardware" / "machines" / name, site.hosts[name].address
+        (machine / "root/etc/ssh").mkdir(parents=True)
+        (machine / "root/etc/ssh/authorized_keys").write_text(login_key)
+        host_key = _make_key(lab, machine / "root/etc/ssh/ssh_host_ed25519_key")
+        user = site.ssh.user or "root"
+        lab.run("bash", SCRIPTS / "boot_host.sh", name, str(index), address, user, image, machine, *programs)
+        return f"{address} {host_key}"
+
+    with ThreadPoolExecutor(4) as pool:
+        (ssh / "known_hosts").write_text("".join(pool.map(boot, range(len(site.hosts)), site.hosts)))
+
+
+def _make_key(lab: Lab, file: Path) -> str:
+    lab.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "lab", "-f", file)
+    return file.with_suffix(".pub").read_text()

@@ -1,0 +1,60 @@
+"""The lab's copy of the Pulumi project: the same program, with a backend, plugins and logins of its own."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from gpuyard.lab.tools import SCRIPTS, Tools, plugin_folder
+
+_PROJECT_FILES = ("Pulumi.yaml", "__main__.py", "policies/PulumiPolicy.yaml", "policies/__main__.py")
+
+
+def write_project(folder: Path, source: Path, tools: Tools) -> None:
+    for name in _PROJECT_FILES:
+        (folder / "project" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source / name, folder / "project" / name)
+    (folder / "project" / ".venv").symlink_to(sys.prefix)
+    for name in ("project/stacks", "state", "bin", "tmp"):
+        (folder / name).mkdir()
+    for name, program in tools.programs.items():
+        (folder / "bin" / name).symlink_to(program)
+    (folder / "bin" / "gpuyard").symlink_to(Path(sys.prefix) / "bin" / "gpuyard")
+    for name, program_or_none in {"kubernetes": tools.kubernetes_plugin, "command": tools.command_plugin}.items():
+        plugin = plugin_folder(folder / "pulumi", name) / f"pulumi-resource-{name}"
+        plugin.parent.mkdir(parents=True)
+        if program_or_none:
+            plugin.symlink_to(program_or_none)
+        else:
+            shutil.copy(SCRIPTS / "command_plugin.sh", plugin)
+            plugin.chmod(0o755)
+
+
+def environment(folder: Path) -> dict[str, str]:
+    """None of the user's accounts, clusters or proxies."""
+    kept = {key: value for key, value in os.environ.items() if key in ("TERM", "LANG", "USER", "NO_COLOR")}
+    return kept | {
+        "PATH": f"{folder / 'bin'}:{os.environ['PATH']}:/usr/sbin:/sbin",
+        "HOME": str(folder / "tmp"),
+        "KUBECONFIG": str(folder / "kubeconfig"),
+        "GPUYARD_LAB_PYTHON": sys.executable,
+        "PULUMI_HOME": str(folder / "pulumi"),
+        "PULUMI_BACKEND_URL": f"file://{folder / 'state'}",
+        "PULUMI_CONFIG_PASSPHRASE": "lab",
+        "PULUMI_SKIP_UPDATE_CHECK": "true",
+        "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
+    }
+
+
+def overlaid(site: dict[str, Any]) -> dict[str, Any]:
+    """The site with the lab's mirrors and logins, through keys that any offline site uses."""
+    if "existingCluster" in site:
+        cluster = {key: value for key, value in site["existingCluster"].items() if key != "kubeconfig"}
+        return site | {"existingCluster": cluster, "mirrors": {"charts": {"path": "../mirror/charts"}}}
+    user = (site.get("ssh") or {}).get("user", "root")
+    return site | {
+        "ssh": {"user": user, "keyFile": "../ssh/key", "knownHostsFile": "../ssh/known_hosts"},
+        "hosts": {name: {k: v for k, v in host.items() if k != "ssh"} for name, host in site["hosts"].items()},
+        "mirrors": {"rke2": {"path": "../mirror/rke2"}, "charts": {"path": "../mirror/charts"}},
+    }

@@ -1,0 +1,71 @@
+"""The namespaces that hold a lab. They have no route out, and nothing in them outlives their first process."""
+
+import os
+import select
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from gpuyard.lab.tools import SCRIPTS
+from gpuyard.waiting import Failure
+
+
+class Sandbox:
+    def __init__(self, pid: int, process: subprocess.Popen[str] | None = None) -> None:
+        self.pid, self._process = pid, process
+
+    @classmethod
+    def start(cls, record: Path, with_hosts: bool) -> "Sandbox":
+        as_root = [] if os.geteuid() == 0 else ["--user", "--map-root-user"]
+        command = ["unshare", *as_root, "--mount", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
+        # In a session of its own, Ctrl-C does not reach it; it ends, and tidies up, when our end of stdin closes.
+        process = subprocess.Popen(
+            [*command, "bash", str(SCRIPTS / "sandbox.sh"), "yes" if with_hosts else "no"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+            env={"PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin"},
+        )
+        assert process.stdout
+        if (said := process.stdout.readline()) != "ready\n":
+            remedy = "It needs iproute2, and root or unprivileged user namespaces."
+            raise Failure(f"cannot make the lab's namespaces: {said}{process.communicate()[0]}{remedy}")
+        process.stdout.close()
+        record.write_text(f"{process.pid} {_start_time(process.pid)}")
+        return cls(process.pid, process)
+
+    @classmethod
+    def find(cls, record: Path) -> "Sandbox | None":
+        """A running sandbox. The start time shows that the number has not gone to another process since."""
+        pid, _, started = (record.read_text() if record.exists() else "").partition(" ")
+        return cls(int(pid)) if pid and _start_time(int(pid)) == started else None
+
+    def enter(self, command: Sequence[str | Path], folder: Path) -> list[str]:
+        as_root = [] if os.geteuid() == 0 else ["--user", "--preserve-credentials"]
+        spaces = ["--mount", "--net", f"--pid=/proc/{self.pid}/ns/pid_for_children"]
+        return ["nsenter", f"--target={self.pid}", *as_root, *spaces, "env", f"--chdir={folder}", *map(str, command)]
+
+    def keep(self) -> None:
+        assert self._process and self._process.stdin
+        with self._process.stdin as orders:
+            orders.write("keep\n")
+
+    def stop(self) -> None:
+        if self._process and self._process.stdin and not self._process.stdin.closed:
+            self._process.stdin.close()
+            self._process.wait(60)
+            return
+        ended = os.pidfd_open(self.pid)
+        subprocess.run(self.enter(["bash", "-c", "kill -TERM 1"], Path("/")), capture_output=True)
+        select.select([ended], [], [], 60)
+        os.close(ended)
+
+
+def _start_time(pid: int) -> str | None:
+    try:
+        state, *fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except OSError:
+        return None
+    return None if state == "Z" else fields[18]

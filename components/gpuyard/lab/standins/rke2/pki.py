@@ -1,0 +1,56 @@
+"""One CA, and the certificates that a server issues from it."""
+
+import base64
+import json
+import re
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+_CURVE = "ec_paramgen_curve:P-256"
+SHARED_FILES = ("ca.crt", "ca.key", "service.key")
+
+
+class Pki:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def found(self) -> None:
+        self._certificate(
+            "ca", "/CN=rke2-server-ca", "basicConstraints=critical,CA:TRUE", "keyUsage=critical,keyCertSign"
+        )
+        self._openssl("genpkey", "-algorithm", "ec", "-pkeyopt", _CURVE, "-out", "service.key")
+
+    def issue(self, names: Sequence[str]) -> None:
+        alternatives = ",".join(f"IP:{name}" if re.fullmatch(r"[\d.]+", name) else f"DNS:{name}" for name in names)
+        self._certificate(
+            "serving", "/CN=kube-apiserver", "basicConstraints=CA:FALSE", f"subjectAltName={alternatives}"
+        )
+        self._certificate("admin", "/O=system:masters/CN=system:admin", "basicConstraints=CA:FALSE")
+
+    def kubeconfig(self, address: str, name: str = "default") -> str:
+        def data(file: str) -> str:
+            return base64.b64encode((self.folder / file).read_bytes()).decode()
+
+        cluster = {"server": f"https://{address}:6443", "certificate-authority-data": data("ca.crt")}
+        user = {"client-certificate-data": data("admin.crt"), "client-key-data": data("admin.key")}
+        return json.dumps(
+            {
+                "apiVersion": "v1",
+                "kind": "Config",
+                "clusters": [{"name": name, "cluster": cluster}],
+                "users": [{"name": name, "user": user}],
+                "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+                "current-context": name,
+            }
+        )
+
+    def _certificate(self, name: str, subject: str, *extensions: str) -> None:
+        signer = () if name == "ca" else ("-CA", "ca.crt", "-CAkey", "ca.key")
+        added = (word for extension in extensions for word in ("-addext", extension))
+        key = ("-newkey", "ec", "-pkeyopt", _CURVE, "-noenc", "-keyout", f"{name}.key")
+        self._openssl("req", "-x509", *key, "-days", "365", "-subj", subject, "-out", f"{name}.crt", *signer, *added)
+
+    def _openssl(self, *arguments: str) -> None:
+        subprocess.run(["openssl", *arguments], cwd=self.folder, check=True, capture_output=True)

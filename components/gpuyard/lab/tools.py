@@ -1,0 +1,145 @@
+"""The lab's pinned programs. Prebuilt ones come first; a Go build is the fallback."""
+
+import asyncio
+import os
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from gpuyard.lab.cache import cache_folder, cached, run_quietly
+from gpuyard.waiting import Failure
+
+SCRIPTS = Path(__file__).with_name("scripts")
+
+_GO_MODULES = Path(__file__).with_name("go")
+_CONDA_PACKAGES = (
+    "etcd==3.4.16",
+    "kubernetes-client==1.34.3",
+    "kubernetes-server==1.34.3",
+    "openssl=3",
+    "pulumi-core==3.125.0",
+    "pulumi-sdk-python==3.125.0",
+)
+_CONDA_PROGRAMS = (
+    "etcd",
+    "etcdctl",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "kubectl",
+    "openssl",
+    "pulumi",
+)
+_LEAST_GO = (1, 26, 6)
+_PROVIDER_VERSION = "github.com/pulumi/pulumi-kubernetes/provider/v4/pkg/version.Version=v4.24.1"
+_SYSTEM_PACKAGES = {
+    "debootstrap": "debootstrap",
+    "systemd-nspawn": "systemd-container",
+    "ip": "iproute2",
+    "ssh": "openssh-client",
+}
+
+
+@dataclass(frozen=True)
+class Tools:
+    programs: dict[str, Path]
+    kubernetes_plugin: Path
+    # None where only the stand-in can be had.
+    command_plugin: Path | None
+    karpenter_crds: Path
+    # None without root.
+    host_image: Path | None
+
+
+def install_tools() -> Tools:
+    if sys.platform != "linux":
+        raise Failure("the lab needs Linux. `gpuyard check`, `gpuyard render` and Pulumi itself do not.")
+    conda = _conda("programs", _CONDA_PACKAGES, "Installing Pulumi, etcd and Kubernetes: under a minute.")
+    programs = {name: conda / "bin" / name for name in _CONDA_PROGRAMS}
+    image = _host_image() if os.geteuid() == 0 else None
+    kubernetes = _prebuilt_plugin("kubernetes", programs["pulumi"]) or _go_build(
+        "pulumi-resource-kubernetes", "provider", "./kubernetes", "8 to 12 minutes", _PROVIDER_VERSION
+    )
+    minutes = "1 minute after the Kubernetes provider, else 6"
+    programs["karpenter"] = _go_build("karpenter", "provider", "sigs.k8s.io/karpenter/kwok", minutes)
+    crds = _go_build("karpenter-crds", "provider", "./crds", "seconds after Karpenter")
+    programs["kwok"] = _go_build("kwok", "kwok", "sigs.k8s.io/kwok/cmd/kwok", "2 minutes")
+    return Tools(programs, kubernetes, _prebuilt_plugin("command", programs["pulumi"]), crds, image)
+
+
+def plugin_folder(home: Path, name: str) -> Path:
+    return home / "plugins" / f"resource-{name}-v{version(f'pulumi-{name}')}"
+
+
+def _conda(name: str, packages: tuple[str, ...], notice: str) -> Path:
+    async def install(prefix: Path) -> None:
+        import rattler
+
+        records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
+        await rattler.install(records, prefix, cache_dir=cache_folder() / "conda-packages", show_progress=False)
+
+    def build(prefix: Path) -> None:
+        try:
+            asyncio.run(install(prefix))
+        except Exception as error:  # rattler's errors share no base class
+            raise Failure(f"cannot install {', '.join(packages)} from conda-forge: {error}") from None
+
+    return cached(name, " ".join(packages), notice, build)
+
+
+def _prebuilt_plugin(name: str, pulumi: Path) -> Path | None:
+    """One that the user has, or that Pulumi can download."""
+    ours = cache_folder() / "pulumi"
+    homes = (Path(os.environ.get("PULUMI_HOME") or Path.home() / ".pulumi"), ours)
+    files = [plugin_folder(home, name) / f"pulumi-resource-{name}" for home in homes]
+    if not any(file.exists() for file in files) and not os.environ.get("GPUYARD_SKIP_PLUGIN_DOWNLOAD"):
+        print(f"Asking Pulumi for its {name} plugin (GPUYARD_SKIP_PLUGIN_DOWNLOAD=1 skips this).", flush=True)
+        command = [str(pulumi), "plugin", "install", "resource", name, version(f"pulumi-{name}")]
+        with suppress(Failure):
+            run_quietly(["timeout", "180", *command], env={"PULUMI_HOME": str(ours), "PULUMI_SKIP_UPDATE_CHECK": "1"})
+    return next((file for file in files if file.exists()), None)
+
+
+def _go_build(name: str, module: str, package: str, takes: str, variable: str = "") -> Path:
+    source = _GO_MODULES / module
+    recipe = package + variable + "".join(f.read_text() for f in sorted(source.rglob("*")) if f.is_file())
+
+    def build(folder: Path) -> None:
+        # Without optimisation the build takes about half the time, and the lab is not short of speed.
+        flags = [
+            "-buildvcs=false",
+            "-gcflags=all=-N -l -dwarf=false",
+            "-ldflags=-s -w" + (variable and f" -X {variable}"),
+        ]
+        environment = {"CGO_ENABLED": "0", "GOGC": "400", "GOWORK": "off"}
+        run_quietly([_go(), "build", *flags, "-o", folder / name, package], source, environment)
+
+    return cached(name, recipe, f"Building {name} with Go, once. On two cores it takes {takes}.", build) / name
+
+
+def _go() -> Path:
+    if found := shutil.which("go"):
+        said = subprocess.run([found, "env", "GOVERSION"], capture_output=True, text=True, cwd="/").stdout
+        if tuple(map(int, re.findall(r"\d+", said)[:3])) >= _LEAST_GO:
+            return Path(found)
+    return _conda("go", ("go-nocgo>=1.26.6,<1.27",), "Installing Go: under a minute.") / "bin" / "go"
+
+
+def _host_image() -> Path:
+    if missing := [package for program, package in _SYSTEM_PACKAGES.items() if not shutil.which(program)]:
+        if not shutil.which("apt-get"):
+            raise Failure(f"the lab's hosts need {', '.join(missing)}. Install them, and run this again.")
+        print(f"Installing {', '.join(missing)} with apt-get.", flush=True)
+        run_quietly(["bash", SCRIPTS / "install_packages.sh", *missing])
+    script = SCRIPTS / "build_image.sh"
+
+    def build(folder: Path) -> None:
+        # debootstrap mounts things; in namespaces of its own, an interrupted run leaves none.
+        run_quietly(["unshare", "--mount", "--pid", "--fork", "--kill-child", "bash", script, folder])
+
+    return cached("host-image", script.read_text(), "Building a Debian image for the hosts: about a minute.", build)

@@ -1,0 +1,74 @@
+"""Karpenter's release, NodeClasses and NodePools."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from gpuyard.render.releases import Release, release
+from gpuyard.render.scheduling import CILIUM_STARTUP_TAINT, pool_labels
+from gpuyard.site import KarpenterSettings, KarpenterSource, Mirror, NodeClass, NodeClassRef, NodePool, Requirement
+from gpuyard.site.fields import Model
+
+NODE_POOL_TYPE = "kubernetes:karpenter.sh/v1:NodePool"
+# Tells the policy pack, which sees one resource at a time, why a GPU pool has no taint.
+GPU_ONLY_ANNOTATION = "gpuyard.io/gpu-only-site"
+
+
+def karpenter_release(settings: KarpenterSettings, mirror: Mirror | None) -> Release | None:
+    if settings.mode != "install" or settings.chart is None:
+        return None
+    return release("karpenter", settings.namespace, settings.chart, settings.chart.version, mirror, settings.values)
+
+
+def node_class_manifest(name: str, node_class: NodeClass) -> dict[str, Any]:
+    return {
+        "apiVersion": node_class.api_version,
+        "kind": node_class.kind,
+        "metadata": {"name": name},
+        "spec": node_class.spec,
+    }
+
+
+def node_class_of(source: KarpenterSource, ours: Mapping[str, NodeClass]) -> NodeClassRef:
+    return source.node_class_ref or ours[str(source.node_class)].ref(str(source.node_class))
+
+
+def node_pool_manifest(
+    name: str, pool: NodePool, source: KarpenterSource, node_class: NodeClassRef, cni: str, gpu_only: bool
+) -> dict[str, Any]:
+    requirements = list(source.requirements)
+    if source.instance_types:
+        types = tuple(sorted(set(source.instance_types)))
+        requirements.insert(0, Requirement(key="node.kubernetes.io/instance-type", operator="In", values=types))
+    startup = {taint.identity: taint for taint in ([CILIUM_STARTUP_TAINT] if cni == "cilium" else [])}
+    startup |= {taint.identity: taint for taint in source.startup_taints}
+    template = {"nodeClassRef": node_class.model_dump(), "requirements": [_plain(each) for each in requirements]}
+    template |= _without_blanks(
+        taints=[taint.manifest() for taint in sorted(pool.all_taints, key=str)],
+        startupTaints=[taint.manifest() for taint in sorted(startup.values(), key=str)],
+        expireAfter=source.expire_after,
+        terminationGracePeriod=source.termination_grace_period,
+    )
+    excused = gpu_only and pool.gpu and not pool.gpu.taint
+    return {
+        "apiVersion": "karpenter.sh/v1",
+        "kind": "NodePool",
+        "metadata": _without_blanks(name=name, annotations=excused and {GPU_ONLY_ANNOTATION: "true"}),
+        "spec": _without_blanks(
+            template={"metadata": {"labels": pool_labels(name, pool)}, "spec": template},
+            limits=source.limits,
+            disruption=_without_blanks(
+                consolidationPolicy=source.disruption.consolidation_policy,
+                consolidateAfter=source.disruption.consolidate_after,
+                budgets=[_plain(budget) for budget in source.disruption.budgets],
+            ),
+            weight=source.weight,
+        ),
+    }
+
+
+def _plain(model: Model) -> dict[str, Any]:
+    return model.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+
+
+def _without_blanks(**fields: object) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value}

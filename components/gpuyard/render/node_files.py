@@ -1,0 +1,58 @@
+"""The files that make a host an RKE2 node."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from gpuyard.render.merging import with_secrets
+from gpuyard.render.nodes import WantedNode
+from gpuyard.render.scheduling import kubelet_may_set
+
+CONFIG_FILE = "/etc/rancher/rke2/config.yaml"
+# RKE2 reads labels and taints only when the node first registers, so this file may change under a live node.
+REGISTRATION_FILE = "/etc/rancher/rke2/config.yaml.d/50-gpuyard-registration.yaml"
+
+_HEADER = "# Written by gpuyard. Change the site, not this file.\n"
+
+
+def chart_values_file(node: WantedNode) -> str:
+    return f"{node.data_dir}/server/manifests/gpuyard-chart-values.yaml"
+
+
+def registration(node: WantedNode) -> dict[str, list[str]]:
+    labels = [f"{key}={value}" for key, value in sorted(node.labels.items()) if kubelet_may_set(key)]
+    return {"node-label": labels} | ({"node-taint": [str(taint) for taint in node.taints]} if node.taints else {})
+
+
+def node_files(node: WantedNode, secret: Callable[[str], str]) -> dict[str, str]:
+    """Content by path. A host's files are compared with these byte for byte, so the layout must never change."""
+    files = {
+        CONFIG_FILE: _HEADER + _yaml(with_secrets(node.config, secret)),
+        REGISTRATION_FILE: _HEADER + _yaml(registration(node)),
+    }
+    if node.chart_values:
+        charts = sorted(with_secrets(node.chart_values, secret).items())
+        files[chart_values_file(node)] = _HEADER + "---\n".join(_yaml(_chart_config(*chart)) for chart in charts)
+    return files
+
+
+def _chart_config(chart: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "apiVersion": "helm.cattle.io/v1",
+        "kind": "HelmChartConfig",
+        "metadata": {"name": chart, "namespace": "kube-system"},
+        "spec": {"valuesContent": _json(values)},
+    }
+
+
+def _yaml(document: Mapping[str, Any]) -> str:
+    """Values are JSON, which every YAML parser reads alike; plain `y` or `0644` they do not."""
+    return "".join(f"{key}: {_json(value)}\n" for key, value in sorted(document.items()))
+
+
+def _json(value: object) -> str:
+    text = json.dumps(value, sort_keys=True, ensure_ascii=False)
+    # YAML has line breaks that JSON lacks, and escapes for emoji that differ from JSON's.
+    return "".join(
+        c if c.isprintable() else f"\\u{ord(c):04x}" if ord(c) < 0x10000 else f"\\U{ord(c):08x}" for c in text
+    )

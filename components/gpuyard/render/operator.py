@@ -1,0 +1,79 @@
+"""The GPU Operator's release."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from gpuyard.render.merging import merge
+from gpuyard.render.releases import Release, release
+from gpuyard.render.scheduling import tolerations
+from gpuyard.site import Chart, GpuOperatorSettings, Mirror, NodePool, Taint
+from gpuyard.site.checks.addons import uses_nri
+from gpuyard.site.findings import Finding, Place
+from gpuyard.site.labels import GPU_RESOURCE
+from gpuyard.site.model import Distribution
+
+RELEASE_NAME = "gpu-operator"
+NAMESPACE_LABELS = {"pod-security.kubernetes.io/enforce": "privileged", "gpuyard.io/gpu-operator": "installed"}
+
+_NVIDIA_REPOSITORY = "https://helm.ngc.nvidia.com/nvidia"
+_RANCHER_SOCKET = "/run/k3s/containerd/containerd.sock"
+_VALUES: Place = ("gpuOperator", "values")
+# A list in the values replaces the chart's own, so ours starts with the chart's defaults.
+_CHART_TAINT = Taint(key=GPU_RESOURCE, effect="NoSchedule")
+_CONTROL_PLANE_TAINT = Taint(key="node-role.kubernetes.io/control-plane", effect="NoSchedule")
+_REMEDIES = {
+    "driver": "Remove it, and set each pool's gpu.driver.source",
+    "toolkit": "Remove it: RKE2 runs its own containerd",
+    "devicePlugin": "Remove it: without the device plugin no node advertises a GPU",
+    "cdi": "Remove it: without CDI every GPU pod needs a RuntimeClass, and NRI cannot work",
+}
+
+
+def operator_release(
+    settings: GpuOperatorSettings,
+    pools: Collection[NodePool],
+    distribution: Distribution,
+    mirror: Mirror | None,
+    conflicts: list[Finding],
+) -> Release:
+    derived = _derived(settings, pools, distribution)
+    values = merge(derived, settings.values, _VALUES, lambda at: _REMEDIES.get(str(at[2]), "Remove it"), conflicts)
+    if distribution != "other":
+        conflicts.extend(_foreign_runtime(settings.values))
+    repository = None if settings.chart.path else settings.chart.repository or _NVIDIA_REPOSITORY
+    chart = Chart(name=settings.chart.name or "gpu-operator", repository=repository, path=settings.chart.path)
+    return release(RELEASE_NAME, settings.namespace, chart, settings.version, mirror, values)
+
+
+def installs_nfd(settings: GpuOperatorSettings) -> bool:
+    nfd = settings.values.get("nfd")
+    return not (isinstance(nfd, dict) and nfd.get("enabled") is False)
+
+
+def _derived(settings: GpuOperatorSettings, pools: Collection[NodePool], distribution: Distribution) -> dict[str, Any]:
+    taints = [_CHART_TAINT, *(taint for pool in pools for taint in pool.all_taints)]
+    values: dict[str, Any] = {
+        "daemonsets": {"tolerations": tolerations(taints)},
+        "devicePlugin": {"enabled": True},
+        "node-feature-discovery": {"worker": {"tolerations": tolerations([_CONTROL_PLANE_TAINT, *taints])}},
+    }
+    if sources := {pool.gpu.driver.source for pool in pools if pool.gpu}:
+        values["driver"] = {"enabled": "operator" in sources}
+    if distribution != "other" or uses_nri(settings):
+        values["cdi"] = {"enabled": True}
+    if distribution != "other" and not uses_nri(settings):
+        values["toolkit"] = {"env": [{"name": "CONTAINERD_SOCKET", "value": _RANCHER_SOCKET}]}
+    return values
+
+
+def _foreign_runtime(values: dict[str, Any]) -> Iterator[Finding]:
+    toolkit = values.get("toolkit")
+    entries = toolkit.get("env") if isinstance(toolkit, dict) else None
+    for index, entry in enumerate(entries if isinstance(entries, list) else ()):
+        name, value = (entry.get("name"), entry.get("value")) if isinstance(entry, dict) else (None, None)
+        place = (*_VALUES, "toolkit", "env", index)
+        if name in ("CONTAINERD_CONFIG", "RUNTIME_CONFIG"):
+            reason = "RKE2 writes containerd's config itself, and this setting breaks nodes at their next reboot"
+            yield Finding((*place, "name"), reason, "Remove it", name)
+        elif name == "RUNTIME_SOCKET" and value != _RANCHER_SOCKET:
+            yield Finding((*place, "value"), "this is not containerd's socket here", _REMEDIES["toolkit"], value)

@@ -1,0 +1,80 @@
+"""A whole site, checked and rendered."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from gpuyard.render.karpenter import karpenter_release, node_class_manifest, node_class_of, node_pool_manifest
+from gpuyard.render.nodes import WantedNode, wanted_nodes
+from gpuyard.render.operator import NAMESPACE_LABELS, operator_release
+from gpuyard.render.releases import Release
+from gpuyard.site import Finding, Site
+from gpuyard.site.checks import check_site
+from gpuyard.site.findings import Place
+from gpuyard.site.selection import Selection, select_hosts
+
+FREE = "free"
+CONTROL_PLANE = "control-plane"
+
+
+@dataclass(frozen=True)
+class Rendering:
+    """Complete only if `findings` holds no error."""
+
+    site: Site
+    selection: Selection
+    nodes: dict[str, WantedNode]
+    findings: list[Finding]
+    releases: list[Release] = field(default_factory=list)
+    manifests: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def host_pools(self) -> dict[str, str]:
+        """Each host's pool; `control-plane` for a server in no pool, and `free` for a host that is no node."""
+        return {
+            name: self.selection.pool_of.get(name, CONTROL_PLANE if name in self.site.servers else FREE)
+            for name in sorted(self.site.hosts)
+        }
+
+
+def render_site(
+    site: Site, members: Mapping[str, WantedNode] | None = None, gaps: Sequence[Place] = (), whole: bool = True
+) -> Rendering:
+    """`members` are the nodes that have joined: they keep their pools, and the founder stays the founder."""
+    members = members or {}
+    selection = select_hosts(site.hosts, site.node_pools, site.servers, {n: m.pool for n, m in members.items()})
+    findings = check_site(site, selection, gaps, whole)
+    for name in site.node_pools.keys() & {FREE, CONTROL_PLANE}:
+        findings.append(Finding(("nodePools", name), "the hosts output uses this word", "Give the pool another name"))
+    conflicts: list[Finding] = []
+    founder = next((name for name, member in members.items() if member.founder and name in site.servers), None)
+    rendering = Rendering(site, selection, wanted_nodes(site, selection.pool_of, founder, conflicts), findings)
+    _add_operator(rendering, conflicts)
+    _add_karpenter(rendering)
+    # A site-wide passthrough conflicts once on each node, and a place that is refused anyway needs no second word.
+    reported = {finding.place for finding in findings}
+    findings.extend({f.place: f for f in conflicts if f.place not in reported}.values())
+    return rendering
+
+
+def _add_operator(rendering: Rendering, conflicts: list[Finding]) -> None:
+    site = rendering.site
+    if site.operator.mode == "install":
+        pools = site.node_pools.values()
+        rendering.releases.append(
+            operator_release(site.operator, pools, site.distribution, site.mirrors.charts, conflicts)
+        )
+        metadata = {"name": site.operator.namespace, "labels": NAMESPACE_LABELS}
+        rendering.manifests.append({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+
+
+def _add_karpenter(rendering: Rendering) -> None:
+    site = rendering.site
+    classes = site.karpenter.node_classes
+    if release := karpenter_release(site.karpenter, site.mirrors.charts):
+        rendering.releases.append(release)
+    rendering.manifests.extend(node_class_manifest(*entry) for entry in sorted(classes.items()))
+    for name, pool in sorted(site.node_pools.items()):
+        if (source := pool.karpenter) and (source.node_class_ref or source.node_class in classes):
+            node_class = node_class_of(source, classes)
+            rendering.manifests.append(node_pool_manifest(name, pool, source, node_class, site.cni, site.gpu_only))

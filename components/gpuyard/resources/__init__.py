@@ -1,0 +1,31 @@
+"""The Pulumi components."""
+
+from gpuyard.resources.connection import ClusterConnection
+from gpuyard.resources.control_plane import ControlPlane, ControlPlaneArgs
+from gpuyard.resources.gpu_node_pool import GpuNodePool, GpuNodePoolArgs
+from gpuyard.resources.gpu_operator import GpuOperator, GpuOperatorArgs
+from gpuyard.resources.hybrid_cluster import HybridCluster, HybridClusterArgs
+from gpuyard.resources.karpenter import Karpenter, KarpenterArgs
+from gpuyard.resources.node import Node
+from gpuyard.resources.program import build_site
+from gpuyard.resources.stack_config import read_stack_config
+from gpuyard.resources.worker_group import WorkerGroup, WorkerGroupArgs
+
+__all__ = [
+    "ClusterConnection",
+    "ControlPlane",
+    "ControlPlaneArgs",
+    "GpuNodePool",
+    "GpuNodePoolArgs",
+    "GpuOperator",
+    "GpuOperatorArgs",
+    "HybridCluster",
+    "HybridClusterArgs",
+    "Karpenter",
+    "KarpenterArgs",
+    "Node",
+    "WorkerGroup",
+    "WorkerGroupArgs",
+    "build_site",
+    "read_stack_config",
+]

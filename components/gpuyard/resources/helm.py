@@ -1,0 +1,35 @@
+"""A rendered release as a resource. helm.v3.Release runs a chart's hooks; helm.v4.Chart would drop them."""
+
+import pulumi
+from pulumi_kubernetes.helm import v3
+
+from gpuyard.render.releases import Release
+from gpuyard.resources.run import Secrets
+from gpuyard.resources.secrets import resolved
+from gpuyard.site.fields import seconds
+
+RELEASE_TYPE = "kubernetes:helm.sh/v3:Release"
+
+
+def helm_release(
+    name: str,
+    release: Release,
+    secrets: Secrets,
+    timeout: str,
+    opts: pulumi.ResourceOptions,
+    create_namespace: bool = False,
+) -> v3.Release:
+    return v3.Release(
+        name,
+        name=release.name,
+        namespace=release.namespace,
+        create_namespace=create_namespace,
+        chart=release.chart,
+        version=release.version,
+        repository_opts=v3.RepositoryOptsArgs(repo=release.repository) if release.repository else None,
+        values=resolved(release.values, secrets),
+        # Otherwise the provider drops empty lists and maps too.
+        allow_null_values=True,
+        timeout=seconds(timeout),
+        opts=opts,
+    )

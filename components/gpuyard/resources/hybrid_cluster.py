@@ -1,0 +1,95 @@
+"""An RKE2 cluster on VMs and bare metal."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import pulumi
+
+from gpuyard.change.refusals import refuse_node_changes
+from gpuyard.render.rendering import render_site
+from gpuyard.resources.connection import ClusterConnection
+from gpuyard.resources.control_plane import ControlPlane, ControlPlaneArgs
+from gpuyard.resources.node import Node
+from gpuyard.resources.run import Run, Secrets, failures_of
+from gpuyard.resources.worker_group import WorkerGroup, WorkerGroupArgs
+from gpuyard.site import ControlPlaneSettings, GpuOperatorSettings, Host, Mirror, Mirrors, NodePool, Rke2, Site, Ssh
+from gpuyard.site.checks import check_secrets
+
+
+@dataclass(frozen=True, kw_only=True)
+class HybridClusterArgs:
+    rke2: Rke2
+    hosts: Mapping[str, Host]
+    control_plane: ControlPlaneSettings
+    # Only the pools of `hosts` become nodes here; give the others to GpuNodePool.
+    node_pools: Mapping[str, NodePool]
+    ssh: Ssh = field(default_factory=Ssh)
+    mirror: Mirror | None = None
+    secrets: Secrets = field(default_factory=dict)
+
+
+class HybridCluster(pulumi.ComponentResource):
+    """A ControlPlane, and a WorkerGroup for each pool of hosts."""
+
+    kubeconfig: pulumi.Output[str]
+    connection: ClusterConnection
+    endpoint: str
+    nodes: dict[str, Node]
+    host_pools: dict[str, str]
+
+    def __init__(
+        self, name: str, args: HybridClusterArgs, opts: pulumi.ResourceOptions | None = None, *, run: Run | None = None
+    ) -> None:
+        super().__init__("gpuyard:index:HybridCluster", name, None, opts)
+        run = run or Run(name, self)
+        site, members = _as_site(name, args), run.previous.members
+        rendering = render_site(site, members)
+        run.enforce([*rendering.findings, *check_secrets(site, args.secrets)])
+        ours = {node: member for node, member in members.items() if member.cluster == name or node in rendering.nodes}
+        run.enforce(refuse_node_changes(ours, rendering.nodes))
+
+        child = pulumi.ResourceOptions(parent=self)
+        servers = ControlPlaneArgs(
+            rke2=args.rke2,
+            servers={server: args.hosts[server] for server in site.servers},
+            ssh=args.ssh,
+            server_rke2=args.control_plane.rke2,
+            node_pools=site.node_pools,
+            mirror=args.mirror,
+            secrets=args.secrets,
+        )
+        self.control_plane = ControlPlane(name, servers, child, run=run)
+        self.nodes = dict(self.control_plane.nodes)
+        self.worker_groups: dict[str, WorkerGroup] = {}
+        for pool_name, pool in sorted(site.node_pools.items()):
+            hosts = {host: args.hosts[host] for host in rendering.selection.hosts_of(pool_name)}
+            workers = WorkerGroupArgs(control_plane=self.control_plane, pool=pool, hosts=hosts)
+            self.worker_groups[pool_name] = WorkerGroup(pool_name, workers, child, run=run)
+            self.nodes |= self.worker_groups[pool_name].nodes
+
+        self.kubeconfig, self.endpoint = self.control_plane.kubeconfig, self.control_plane.endpoint
+        self.host_pools = rendering.host_pools
+        ready = run.verdict(f"{name}/room-for-addons", self, self._failures_that_stop_addons())
+        self.connection = ClusterConnection(name, kubeconfig=self.kubeconfig, ready=[ready], parent=self)
+        run.conclude(self, after=[ready])
+        self.register_outputs({"endpoint": self.endpoint, "hosts": self.host_pools})
+
+    def _failures_that_stop_addons(self) -> pulumi.Output[list[str]]:
+        """If no untainted node has joined, a Helm release could only time out, and hide the reason."""
+        nodes = self.nodes.values()
+        untainted = [node.command for node in nodes if not any(taint.repels for taint in node.wanted.taints)]
+        both = pulumi.Output.all(failures_of(untainted), failures_of([node.command for node in nodes]))
+        return both.apply(lambda failed: failed[1] if len(failed[0]) == len(untainted) else [])
+
+
+def _as_site(name: str, args: HybridClusterArgs) -> Site:
+    return Site(
+        name=name,
+        ssh=args.ssh,
+        rke2=args.rke2,
+        hosts=dict(args.hosts),
+        control_plane=args.control_plane,
+        node_pools={key: pool for key, pool in args.node_pools.items() if pool.hosts or not pool.sources},
+        mirrors=Mirrors(rke2=args.mirror),
+        gpu_operator=GpuOperatorSettings(mode="none"),
+    )

@@ -1,0 +1,50 @@
+"""Karpenter's chart and NodeClasses, where the site names them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pulumi
+from pulumi_kubernetes.apiextensions import CustomResource
+
+from gpuyard.render.karpenter import karpenter_release, node_class_manifest
+from gpuyard.resources.connection import ClusterConnection
+from gpuyard.resources.helm import helm_release
+from gpuyard.resources.run import Secrets, refuse
+from gpuyard.resources.secrets import resolved
+from gpuyard.site import KarpenterSettings, Mirror
+from gpuyard.site.checks import addons, check_secrets
+
+
+@dataclass(frozen=True, kw_only=True)
+class KarpenterArgs:
+    cluster: ClusterConnection
+    settings: KarpenterSettings
+    mirror: Mirror | None = None
+    secrets: Secrets = field(default_factory=dict)
+
+
+class Karpenter(pulumi.ComponentResource):
+    settings: KarpenterSettings
+    # What a NodePool must wait for.
+    installed: Sequence[pulumi.Resource]
+
+    def __init__(self, name: str, args: KarpenterArgs, opts: pulumi.ResourceOptions | None = None) -> None:
+        super().__init__("gpuyard:index:Karpenter", name, None, opts)
+        self.settings = settings = args.settings
+        refuse([*addons.karpenter(settings, args.mirror), *check_secrets(settings, args.secrets, ("karpenter",))])
+        chart: list[pulumi.Resource] = []
+        if release := karpenter_release(settings, args.mirror):
+            options = args.cluster.options(self)
+            chart = [helm_release(name, release, args.secrets, settings.timeout, options, create_namespace=True)]
+        classes = [
+            custom_resource(resolved(node_class_manifest(*entry), args.secrets), args.cluster.options(self, chart))
+            for entry in sorted(settings.node_classes.items())
+        ]
+        self.installed = [*chart, *classes]
+        self.register_outputs({})
+
+
+def custom_resource(manifest: Mapping[str, Any], opts: pulumi.ResourceOptions) -> CustomResource:
+    metadata = manifest["metadata"]
+    return CustomResource(metadata["name"], manifest["apiVersion"], manifest["kind"], manifest["spec"], metadata, opts)

@@ -1,0 +1,67 @@
+"""The stack's state before this run, which the engine gives only through a call that no SDK wraps."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pulumi
+from pulumi.runtime.sync_await import _sync_await
+from pulumi_command import local
+
+from gpuyard.render.karpenter import NODE_POOL_TYPE
+from gpuyard.render.nodes import WantedNode
+from gpuyard.tasks.cluster import JoinNode
+from gpuyard.tasks.pools import MarkNodes, RequireKarpenter
+from gpuyard.tasks.protocol import ATTEMPT, REQUEST, TASK, Outcome
+
+
+@dataclass(frozen=True)
+class Step:
+    """A task as it was last run."""
+
+    request: str
+    attempt: int
+    ok: bool
+
+
+class PreviousState:
+    def __init__(self, resources: dict[str, Any]) -> None:
+        self._present = {(resource["type"], urn.split("::", 3)[3]) for urn, resource in resources.items()}
+        self.steps: dict[tuple[str, str], Step] = {}
+        for urn, resource in resources.items():
+            outputs = resource.get("outputs") or {}
+            environment = outputs.get("environment") if resource["type"] == "command:local:Command" else None
+            if environment and TASK in environment:
+                step = Step(environment[REQUEST], int(environment[ATTEMPT]), Outcome.read(outputs.get("stdout")).ok)
+                self.steps[environment[TASK], urn.split("::", 3)[3]] = step
+
+    def has(self, type_token: str, name: str) -> bool:
+        return (type_token, name) in self._present
+
+    @cached_property
+    def members(self) -> dict[str, WantedNode]:
+        """The nodes that have joined."""
+        nodes = (JoinNode.model_validate_json(request).node for request in self._done(JoinNode.kind))
+        return {node.name: node for node in nodes}
+
+    @cached_property
+    def pool_sources(self) -> dict[str, str]:
+        """The live pools whose nodes are not our hosts."""
+        marked = (MarkNodes.model_validate_json(request) for request in self._done(MarkNodes.kind))
+        launched = (RequireKarpenter.model_validate_json(request) for request in self._done(RequireKarpenter.kind))
+        return {task.pool: "nodes" for task in marked} | {
+            task.pool: "karpenter" for task in launched if self.has(NODE_POOL_TYPE, task.pool)
+        }
+
+    def _done(self, kind: str) -> list[str]:
+        return [step.request for (its_kind, _), step in self.steps.items() if its_kind == kind and step.ok]
+
+
+def read_previous_state(anchor_name: str, parent: pulumi.Resource | None) -> PreviousState:
+    # The call can crash the engine on an empty stack. A Command that does nothing tells whether it is empty.
+    anchor = local.Command(anchor_name, opts=pulumi.ResourceOptions(parent=parent))
+    if not _sync_await(anchor.id.is_known()):
+        return PreviousState({})
+    stack = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
+    result = pulumi.runtime.invoke("pulumi:pulumi:readStackResourceOutputs", {"stackName": stack}).value
+    return PreviousState((result or {}).get("outputs") or {})

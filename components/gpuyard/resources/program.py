@@ -1,0 +1,105 @@
+"""A whole site, out of the components."""
+
+import pulumi
+
+from gpuyard.change.refusals import refuse_node_changes, refuse_pool_changes
+from gpuyard.render.rendering import render_site
+from gpuyard.resources.connection import ClusterConnection
+from gpuyard.resources.gpu_node_pool import GpuNodePool, GpuNodePoolArgs
+from gpuyard.resources.gpu_operator import GpuOperator, GpuOperatorArgs
+from gpuyard.resources.hybrid_cluster import HybridCluster, HybridClusterArgs
+from gpuyard.resources.karpenter import Karpenter, KarpenterArgs
+from gpuyard.resources.node import Node
+from gpuyard.resources.run import Run, Secrets
+from gpuyard.site import ExistingCluster, SecretRef, Site
+from gpuyard.site.checks import check_secrets
+
+
+def build_site(site: Site, secrets: Secrets) -> dict[str, object]:
+    """Registers the site's resources, and returns the stack's outputs."""
+    run = Run("gpuyard")
+    _guard(site, secrets, run)
+    outputs: dict[str, object] = {}
+    nodes: dict[str, Node] = {}
+    if site.existing_cluster:
+        connection = _existing(site.name, site.existing_cluster, secrets)
+    else:
+        cluster = _own(site, secrets, run)
+        connection, nodes = cluster.connection, cluster.nodes
+        outputs = {"kubeconfig": cluster.kubeconfig, "endpoint": cluster.endpoint, "hosts": cluster.host_pools}
+
+    mirror = site.mirrors.charts
+    karpenter = None
+    if (
+        site.karpenter.mode == "install"
+        or site.karpenter.node_classes
+        or any(p.karpenter for p in site.node_pools.values())
+    ):
+        karpenter = Karpenter(
+            "karpenter", KarpenterArgs(cluster=connection, settings=site.karpenter, mirror=mirror, secrets=secrets)
+        )
+    pools: dict[str, GpuNodePool] = {}
+
+    def add_pools(with_karpenter: bool, after: list[pulumi.Resource]) -> None:
+        for name, pool in sorted(site.node_pools.items()):
+            if bool(pool.karpenter) == with_karpenter:
+                args = GpuNodePoolArgs(
+                    cluster=connection,
+                    pool=pool,
+                    cni=site.cni,
+                    karpenter=karpenter,
+                    nodes=nodes,
+                    gpu_only_site=site.gpu_only,
+                )
+                pools[name] = GpuNodePool(name, args, pulumi.ResourceOptions(depends_on=after), run=run)
+
+    # Existing nodes are marked before the operator sees them; Karpenter launches none until it can serve them.
+    add_pools(with_karpenter=False, after=[])
+    operator = GpuOperator(
+        "gpu-operator",
+        GpuOperatorArgs(
+            cluster=connection,
+            node_pools=site.node_pools,
+            settings=site.operator,
+            distribution=site.distribution,
+            nodes=nodes,
+            mirror=mirror,
+            secrets=secrets,
+        ),
+        pulumi.ResourceOptions(depends_on=list(pools.values())),
+        run=run,
+    )
+    add_pools(with_karpenter=True, after=[operator.release] if operator.release else [])
+
+    run.conclude(after=[*connection.ready, operator, *pools.values(), *(karpenter.installed if karpenter else ())])
+    placement = {name: {"nodeSelector": p.node_selector, "tolerations": p.tolerations} for name, p in pools.items()}
+    return outputs | {"pools": placement}
+
+
+def _guard(site: Site, secrets: Secrets, run: Run) -> None:
+    """Only the whole site shows what has vanished from it."""
+    members = run.previous.members
+    rendering = render_site(site, members)
+    run.enforce([*rendering.findings, *check_secrets(site, secrets)])
+    pool_changes = refuse_pool_changes(run.previous.pool_sources, site.node_pools)
+    run.enforce([*refuse_node_changes(members, rendering.nodes), *pool_changes])
+
+
+def _own(site: Site, secrets: Secrets, run: Run) -> HybridCluster:
+    assert site.rke2 and site.control_plane  # the checks require both
+    args = HybridClusterArgs(
+        rke2=site.rke2,
+        hosts=site.hosts,
+        control_plane=site.control_plane,
+        node_pools=site.node_pools,
+        ssh=site.ssh,
+        mirror=site.mirrors.rke2,
+        secrets=secrets,
+    )
+    return HybridCluster(site.name, args, run=run)
+
+
+def _existing(name: str, cluster: ExistingCluster, secrets: Secrets) -> ClusterConnection:
+    if isinstance(cluster.kubeconfig, SecretRef):
+        return ClusterConnection(name, kubeconfig=secrets[cluster.kubeconfig.secret], context=cluster.context)
+    return ClusterConnection(name, path=cluster.kubeconfig, context=cluster.context)

@@ -1,0 +1,121 @@
+"""What the components of one `pulumi up` share: the previous state, the guards, and the verdict at the end."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+
+import pulumi
+from pulumi_command import local
+
+from gpuyard.resources.launcher import RUN_TASK, write_launcher
+from gpuyard.resources.previous_state import read_previous_state
+from gpuyard.site import Finding
+from gpuyard.site.findings import errors_in
+from gpuyard.tasks.protocol import ATTEMPT, REQUEST, TASK, UPSTREAM, Outcome, Task
+from gpuyard.tasks.verdict import Verdict
+
+Secrets = Mapping[str, pulumi.Input[str]]
+
+# Linux limits one environment variable to 128 KiB.
+_VERDICT_BYTES = 60_000
+
+
+class Run:
+    """A component makes its own unless it is given one; whoever makes it concludes it."""
+
+    def __init__(self, name: str, owner: pulumi.Resource | None = None) -> None:
+        write_launcher()
+        self._name, self._owner = name, owner
+        self._deferring: list[local.Command] = []
+        self._warned: set[str] = set()
+        self.previous = read_previous_state(f"{name}/anchor", owner)
+
+    def enforce(self, findings: Iterable[Finding]) -> None:
+        findings = list(findings)
+        for warning in sorted({str(f) for f in findings if f.severity == "warning"} - self._warned):
+            self._warned.add(warning)
+            pulumi.log.warn(warning)
+        refuse(findings)
+
+    def command(
+        self,
+        name: str,
+        task: Task,
+        parent: pulumi.Resource | None,
+        *,
+        secrets: Secrets | None = None,
+        upstream: pulumi.Input[Sequence[pulumi.Input[str]]] | None = None,
+        depends_on: Sequence[pulumi.Resource] = (),
+        again: bool = False,
+        once: bool = False,
+    ) -> local.Command:
+        """It never has `delete` or `triggers`: with those, a rename or a destroy would act on a live host.
+
+        It runs when its inputs change, after a deferred failure, or if told to run `again`; with `once`, never twice.
+        """
+        before = self.previous.steps.get((task.kind, name))
+        retry = before is not None and (again or not (before.ok or task.prints_secret))
+        environment: dict[str, pulumi.Input[str]] = {
+            TASK: task.kind,
+            REQUEST: task.encode(),
+            ATTEMPT: str(before.attempt + retry if before else 1),
+        }
+        if upstream is not None:
+            environment[UPSTREAM] = pulumi.Output.json_dumps(upstream)
+        return local.Command(
+            name,
+            create=RUN_TASK,
+            environment=environment,
+            stdin=_secret_json(secrets) if secrets else None,
+            logging=local.Logging.NONE if task.prints_secret else local.Logging.STDERR,
+            add_previous_output_in_env=not task.prints_secret,
+            opts=pulumi.ResourceOptions(
+                parent=parent,
+                depends_on=depends_on,
+                additional_secret_outputs=["stdout", "stderr"] if task.prints_secret else None,
+                ignore_changes=["create", "environment", "logging", "addPreviousOutputInEnv"] if once else None,
+            ),
+        )
+
+    def judge(self, command: local.Command) -> None:
+        """Has the verdict fail the run if this command deferred a failure."""
+        self._deferring.append(command)
+
+    def conclude(self, owner: pulumi.Resource | None = None, after: Sequence[pulumi.Resource] = ()) -> None:
+        """Adds the verdict, if the run is `owner`'s. It waits for `after`: a failure cancels what has not begun."""
+        if owner is self._owner and self._deferring:
+            self.verdict(f"{self._name}/verdict", owner, failures_of(self._deferring), after)
+
+    def verdict(
+        self,
+        name: str,
+        parent: pulumi.Resource | None,
+        failures: pulumi.Output[list[str]],
+        after: Sequence[pulumi.Resource] = (),
+    ) -> local.Command:
+        return self.command(name, Verdict(), parent, upstream=failures.apply(_fitted), depends_on=after)
+
+
+def refuse(findings: Iterable[Finding]) -> None:
+    """Only raising stops the engine: after a logged error it would go on, and delete what was left out."""
+    if errors := errors_in(findings):
+        raise pulumi.RunError("gpuyard refuses this site:\n" + "\n".join(f"- {error}" for error in errors))
+
+
+def failures_of(commands: Sequence[local.Command]) -> pulumi.Output[list[str]]:
+    printed = pulumi.Output.all(*(command.stdout for command in commands))
+    return printed.apply(lambda texts: [error for text in texts if (error := Outcome.read(text).error)])
+
+
+def _secret_json(secrets: Secrets) -> pulumi.Output[str]:
+    return pulumi.Output.secret(pulumi.Output.json_dumps(secrets, sort_keys=True))
+
+
+def _fitted(failures: list[str]) -> list[str]:
+    """As many failures in full as fit, and the names of the rest."""
+    size = 0
+    for index, failure in enumerate(failures):
+        size += len(json.dumps(failure))
+        if size > _VERDICT_BYTES:
+            names = ", ".join(rest.partition(":")[0] for rest in failures[index:])
+            return [*failures[:index], f"{len(failures) - index} more failed: {names[:_VERDICT_BYTES]}"]
+    return failures

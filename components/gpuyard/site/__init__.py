@@ -1,0 +1,59 @@
+"""What the user wrote: the models, loading, and the checks that need nothing but the site."""
+
+from gpuyard.site.addons import (
+    Chart,
+    GpuOperatorSettings,
+    KarpenterSettings,
+    Mirror,
+    Mirrors,
+    NodeClass,
+    VersionedChart,
+)
+from gpuyard.site.fields import SecretRef
+from gpuyard.site.findings import Finding, SiteError
+from gpuyard.site.gpus import Gpus
+from gpuyard.site.hosts import Host, HostSsh, JumpHost, Ssh
+from gpuyard.site.karpenter import Budget, Disruption, KarpenterSource, NodeClassRef, Requirement
+from gpuyard.site.labels import Taint
+from gpuyard.site.model import Catalog, ControlPlaneSettings, ExistingCluster, InstanceType, ServerHosts, Site
+from gpuyard.site.pools import Driver, ExistingNodes, Gpu, GpuTaint, HostSource, NodePool
+from gpuyard.site.rke2 import Endpoint, Rke2, Rke2Override
+
+__all__ = [
+    "Budget",
+    "Catalog",
+    "Chart",
+    "ControlPlaneSettings",
+    "Disruption",
+    "Driver",
+    "Endpoint",
+    "ExistingCluster",
+    "ExistingNodes",
+    "Finding",
+    "Gpu",
+    "GpuOperatorSettings",
+    "GpuTaint",
+    "Gpus",
+    "Host",
+    "HostSource",
+    "HostSsh",
+    "InstanceType",
+    "JumpHost",
+    "KarpenterSettings",
+    "KarpenterSource",
+    "Mirror",
+    "Mirrors",
+    "NodeClass",
+    "NodeClassRef",
+    "NodePool",
+    "Requirement",
+    "Rke2",
+    "Rke2Override",
+    "SecretRef",
+    "ServerHosts",
+    "Site",
+    "SiteError",
+    "Ssh",
+    "Taint",
+    "VersionedChart",
+]

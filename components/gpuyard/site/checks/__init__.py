@@ -1,0 +1,65 @@
+"""The checks that compare one part of a site with another."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from fnmatch import fnmatchcase
+
+from gpuyard.site.checks import addons, cluster, network, passthrough, pools
+from gpuyard.site.fields import secrets_in
+from gpuyard.site.findings import Finding, Place, suggest
+from gpuyard.site.model import Site
+from gpuyard.site.selection import Selection
+
+_SELECTION = "hosts hosts.* hosts.*.labels* controlPlane* nodePools nodePools.* nodePools.*.hosts*"
+
+
+def check_site(site: Site, selection: Selection, gaps: Sequence[Place] = (), whole: bool = True) -> list[Finding]:
+    """`gaps` are parts that `site` lacks; a check that would mistake one for an omission is left out.
+
+    A component that is used alone knows only its own part of the cluster, which is then not `whole`.
+    """
+    checks: list[tuple[Callable[[], Iterable[Finding]], str]] = [
+        (lambda: cluster.one_cluster(site), "rke2 existingCluster controlPlane"),
+        (lambda: cluster.servers(site), "controlPlane* rke2.endpoint"),
+        (lambda: cluster.named_hosts(site), "hosts hosts.*"),
+        (lambda: cluster.hosts(site.hosts), ""),
+        (lambda: cluster.tokens(site), ""),
+        (lambda: network.addresses(site), ""),
+        (lambda: network.ranges(site), "rke2.podCidr rke2.serviceCidr"),
+        (lambda: selection.overlaps, "nodePools.*.hosts.replicas nodePools.*.hosts.selector* controlPlane*"),
+        (lambda: selection.shortages, _SELECTION),
+        (
+            lambda: pools.each(site, pools.source),
+            "nodePools.*.hosts* nodePools.*.karpenter* nodePools.*.nodes* nodePools.*.machines",
+        ),
+        (lambda: pools.each(site, pools.labels_and_taints), ""),
+        (lambda: pools.members(site, selection), f"{_SELECTION} hosts.*.gpus* nodePools.*.gpu"),
+        (lambda: pools.instance_types(site), "catalog* nodePools.*.gpu"),
+        (lambda: pools.room_for_addons(site, selection) if whole else (), f"{_SELECTION} nodePools.*.machines"),
+        (lambda: passthrough.rke2_keys(site, selection), ""),
+        (lambda: addons.of_site(site), "karpenter* gpuOperator* mirrors*"),
+    ]
+    return [finding for check, needs in checks if not _touched(needs, gaps) for finding in check()]
+
+
+def check_secrets(model: object, known: Collection[str], place: Place = ()) -> list[Finding]:
+    return [
+        Finding(
+            at,
+            f"there is no secret named {name!r}",
+            suggest(name, known, f"Run `pulumi config set --secret --path gpuyard:secrets.{name}`"),
+        )
+        for at, name in secrets_in(model, place)
+        if name not in known
+    ]
+
+
+def _touched(patterns: str, gaps: Sequence[Place]) -> bool:
+    """`*` alone stands for one name; at the end of a word it also takes in everything below."""
+    for pattern in patterns.split():
+        parts = pattern.split(".")
+        deep = parts[-1] != "*" and parts[-1].endswith("*")
+        for gap in gaps:
+            fits = len(gap) == len(parts) or (deep and len(gap) > len(parts))
+            if fits and all(fnmatchcase(str(key), part) for key, part in zip(gap, parts, strict=False)):
+                return True
+    return False

@@ -1,0 +1,91 @@
+"""Checks of the Helm add-ons and the mirrors."""
+
+from collections.abc import Collection, Iterator
+
+from gpuyard.site.addons import GpuOperatorSettings, KarpenterSettings, Mirror
+from gpuyard.site.findings import Finding, suggest
+from gpuyard.site.model import Site
+from gpuyard.site.pools import NodePool
+from gpuyard.site.rke2 import release_of
+
+# The top of the chart's values from v25.10 to v26.7. Helm ignores any other key.
+_OPERATOR_SECTIONS = """
+    ccManager cdi clusterPolicy daemonsets dcgm dcgmExporter devicePlugin draDriver driver extraObjects
+    fullnameOverride gdrcopy gds gfd global gpuCluster hostPaths kataManager kataSandboxDevicePlugin mig migManager
+    nameOverride nfd node-feature-discovery nodeStatusExporter operator platform psa sandboxDevicePlugin
+    sandboxWorkloads toolkit validator vfioManager vgpuDeviceManager vgpuManager
+""".split()  # noqa: SIM905
+_NEWEST_KNOWN_OPERATOR = (26, 7)
+# For each containerd release, the first patch of each RKE2 minor that has it; later minors always do.
+_CONTAINERD_SINCE = {"2.0": {31: 6, 32: 2}, "2.1": {31: 13, 32: 9, 33: 5}}
+
+
+def of_site(site: Site) -> Iterator[Finding]:
+    yield from operator(site.operator)
+    yield from karpenter(site.karpenter, site.mirrors.charts)
+    for name, pool in site.node_pools.items():
+        yield from node_class(name, pool, site.karpenter.node_classes)
+        if pool.karpenter and site.karpenter.mode == "none":
+            remedy = "Set karpenter.mode to install or existing"
+            yield Finding(("nodePools", name, "karpenter"), "the site says that it has no Karpenter", remedy)
+    if site.rke2 and site.operator.mode == "install":
+        yield from _containerd(site.rke2.version, site.operator)
+    if site.mirrors.rke2 and (site.mirrors.rke2.url or "").startswith("oci:"):
+        reason, remedy = "RKE2's release files are plain downloads", "Use an https URL or a path"
+        yield Finding(("mirrors", "rke2", "url"), reason, remedy, site.mirrors.rke2.url)
+
+
+def operator(settings: GpuOperatorSettings) -> Iterator[Finding]:
+    if settings.mode != "install":
+        yield from _unused("gpuOperator", settings.mode, chart=settings.chart.model_fields_set, values=settings.values)
+        return
+    release = release_of(settings.version)[:2]
+    if release < (25, 10):
+        reason = "releases before v25.10 do not use CDI, and every GPU pod would need a RuntimeClass"
+        yield Finding(("gpuOperator", "version"), reason, "Use v26.3.3", settings.version)
+    elif release < (26, 3) and uses_nri(settings):
+        yield Finding(("gpuOperator", "version"), "the NRI plugin came with v26.3", "Use v26.3.3", settings.version)
+    for key in settings.values:
+        if key not in _OPERATOR_SECTIONS:
+            yield Finding(
+                ("gpuOperator", "values", key),
+                "the chart has no such value, and would ignore it",
+                suggest(key.partition(".")[0], _OPERATOR_SECTIONS, "Remove it; `helm show values` lists them"),
+                severity="warning" if release > _NEWEST_KNOWN_OPERATOR else "error",
+            )
+
+
+def uses_nri(settings: GpuOperatorSettings) -> bool:
+    cdi = settings.values.get("cdi")
+    return isinstance(cdi, dict) and cdi.get("nriPluginEnabled") is True
+
+
+def karpenter(settings: KarpenterSettings, mirror: Mirror | None) -> Iterator[Finding]:
+    chart = settings.chart
+    if settings.mode != "install":
+        yield from _unused("karpenter", settings.mode, chart=chart, values=settings.values)
+    elif not (chart and (chart.path or (chart.name and chart.version and (chart.repository or mirror)))):
+        reason = "each cloud has its own Karpenter chart, and this does not name one"
+        yield Finding(("karpenter", "chart"), reason, "Give {name, repository, version}, or {path}")
+    if settings.mode == "none":
+        yield from _unused("karpenter", settings.mode, nodeClasses=settings.node_classes)
+
+
+def node_class(name: str, pool: NodePool, known: Collection[str]) -> Iterator[Finding]:
+    if pool.karpenter and (wanted := pool.karpenter.node_class) and wanted not in known:
+        remedy = suggest(wanted, known, "Add it under karpenter.nodeClasses, or use nodeClassRef")
+        yield Finding(("nodePools", name, "karpenter", "nodeClass"), "the site has no such NodeClass", remedy, wanted)
+
+
+def _unused(section: str, mode: str, **given: object) -> Iterator[Finding]:
+    for key in (key for key, value in given.items() if value):
+        yield Finding((section, key), f"with mode: {mode} it would have no effect", "Remove it, or set mode: install")
+
+
+def _containerd(version: str, settings: GpuOperatorSettings) -> Iterator[Finding]:
+    needed = "2.1" if uses_nri(settings) else "2.0"
+    since, (_, minor, patch, _) = _CONTAINERD_SINCE[needed], release_of(version)
+    if minor < min(since) or patch < since.get(minor, 0):
+        releases = ", ".join(f"v1.{minor}.{patch}" for minor, patch in since.items())
+        reason = f"the GPU Operator needs containerd {needed}, and this release has an older one"
+        yield Finding(("rke2", "version"), reason, f"Use at least {releases}, or a later minor", version)

@@ -1,0 +1,49 @@
+"""Checks of addresses and ranges."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from ipaddress import ip_address, ip_network
+
+from gpuyard.site.findings import Finding
+from gpuyard.site.model import Site
+
+
+def addresses(site: Site) -> Iterator[Finding]:
+    owners: dict[str, str] = {}
+    logins: dict[object, str] = {}
+    for name, host in site.hosts.items():
+        login = host.login(site.ssh)
+        if (other := owners.setdefault(host.address, name)) != name:
+            remedy = "Give each host its own"
+            yield Finding(("hosts", name, "address"), f"{other} has the same address", remedy, host.address)
+        elif (other := logins.setdefault((login.address, login.port or 22, login.jump_hosts), name)) != name:
+            remedy = "Give each host its own SSH address or port"
+            yield Finding(("hosts", name, "ssh", "address"), f"SSH reaches {other} there too", remedy, login.address)
+    if site.rke2 and site.rke2.endpoint and site.servers:
+        address = site.rke2.endpoint.address
+        if address in owners and not any(site.hosts[s].address == address for s in site.servers if s in site.hosts):
+            reason = f"it belongs to {owners[address]}, which is not a server"
+            yield Finding(("rke2", "endpoint", "address"), reason, "Use your balancer or a server's address", address)
+
+
+def ranges(site: Site) -> Iterator[Finding]:
+    if site.rke2 is None:
+        return
+    pods, services = ip_network(site.rke2.pod_cidr), ip_network(site.rke2.service_cidr)
+    if pods.version != services.version:
+        yield Finding(("rke2", "serviceCidr"), f"podCidr is IPv{pods.version}", "Use one IP version", str(services))
+    elif pods.overlaps(services):
+        yield Finding(("rke2", "serviceCidr"), f"it overlaps podCidr, {pods}", "Choose separate ranges", str(services))
+
+    taken = {name: ip_address(host.address) for name, host in site.hosts.items()}
+    for name, address in taken.items():
+        if address.version != pods.version:
+            remedy = "Use one IP version for hosts, podCidr and serviceCidr"
+            yield Finding(("hosts", name, "address"), f"podCidr is IPv{pods.version}", remedy, str(address))
+    if site.rke2.endpoint:
+        with suppress(ValueError):  # a DNS name is in no range
+            taken["the endpoint"] = ip_address(site.rke2.endpoint.address)
+    for key, network in (("podCidr", pods), ("serviceCidr", services)):
+        if inside := [f"{name} ({address})" for name, address in taken.items() if address in network]:
+            reason = f"the range contains {inside[0]}" + (f" and {len(inside) - 1} more" if inside[1:] else "")
+            yield Finding(("rke2", key), reason, f"Set {key} to a range that your network does not use", str(network))

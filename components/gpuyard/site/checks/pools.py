@@ -1,0 +1,107 @@
+"""Checks of node pools."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from gpuyard.site.findings import Finding, Place
+from gpuyard.site.labels import DRIVER_LABEL, GPU_RESOURCE, in_domain
+from gpuyard.site.model import Site
+from gpuyard.site.pools import NodePool
+from gpuyard.site.selection import Selection
+
+_SET_BY_KUBELET = ("kubernetes.io/hostname", "kubernetes.io/arch", "kubernetes.io/os")
+_MAKE_GPU_POOL = "Add `gpu: {}` to the pool, so that its nodes are tainted and their GPUs are verified"
+
+
+def each(site: Site, check: Callable[[Place, NodePool], Iterable[Finding]]) -> Iterator[Finding]:
+    for name, pool in site.node_pools.items():
+        yield from check(("nodePools", name), pool)
+
+
+def source(place: Place, pool: NodePool) -> Iterator[Finding]:
+    if len(pool.sources) != 1:
+        reason = f"a pool has one source of nodes, and this has {' and '.join(pool.sources) or 'none'}"
+        yield Finding(place, reason, "Give exactly one of hosts, karpenter and nodes")
+    if pool.hosts and bool(pool.hosts.names) == (pool.hosts.selector is not None):
+        yield Finding((*place, "hosts"), "hosts are picked by names or by a selector", "Give exactly one of them")
+    elif pool.hosts and pool.hosts.names and pool.hosts.replicas is not None:
+        remedy = "Remove it, or use a selector"
+        yield Finding((*place, "hosts", "replicas"), "names already say how many", remedy, pool.hosts.replicas)
+    if pool.karpenter and (pool.karpenter.node_class is None) == (pool.karpenter.node_class_ref is None):
+        remedy = "Give nodeClassRef for someone else's, or nodeClass for one under karpenter.nodeClasses"
+        yield Finding((*place, "karpenter"), "a Karpenter pool needs exactly one NodeClass", remedy)
+    if pool.rke2.config and pool.sources and not pool.hosts:
+        yield Finding((*place, "rke2"), "gpuyard does not configure these nodes' RKE2", "Remove it")
+
+
+def labels_and_taints(place: Place, pool: NodePool) -> Iterator[Finding]:
+    yield from reserved_labels(pool.labels, (*place, "labels"))
+    seen = set()
+    for taint in pool.taints:
+        if pool.gpu and taint.key == GPU_RESOURCE:
+            remedy = "Remove it; gpu.taint.value sets its value"
+            yield Finding((*place, "taints"), "a GPU pool has this taint already", remedy, str(taint))
+        elif taint.identity in seen:
+            remedy = "Keep one of them"
+            yield Finding((*place, "taints"), "two taints have this key and effect", remedy, str(taint))
+        seen.add(taint.identity)
+    if pool.karpenter is None:
+        return
+    for taint in pool.karpenter.startup_taints:
+        if taint.key == GPU_RESOURCE or taint.identity in seen:
+            reason = "nothing removes this taint, so Karpenter would never count the node as initialised"
+            yield Finding((*place, "karpenter", "startupTaints"), reason, "Remove it from startupTaints", str(taint))
+    for index, requirement in enumerate(pool.karpenter.requirements):
+        if _karpenter_owns(requirement.key) or requirement.key == "kubernetes.io/hostname":
+            at = (*place, "karpenter", "requirements", index, "key")
+            yield Finding(at, "Karpenter allows no requirement on this label", "Remove it", requirement.key)
+
+
+def reserved_labels(labels: Mapping[str, str], place: Place) -> Iterator[Finding]:
+    for key in labels:
+        if key == DRIVER_LABEL:
+            yield Finding((*place, key), "this label follows from the pool", "Set gpu.driver.source instead")
+        elif key in _SET_BY_KUBELET or in_domain(key, "gpuyard.io") or _karpenter_owns(key):
+            yield Finding((*place, key), "this label is set by Kubernetes, Karpenter or gpuyard", "Use another key")
+
+
+def _karpenter_owns(key: str) -> bool:
+    return in_domain(key, "karpenter.sh") and key != "karpenter.sh/capacity-type"
+
+
+def members(site: Site, selection: Selection) -> Iterator[Finding]:
+    for name, pool_name in sorted(selection.pool_of.items()):
+        host, pool = site.hosts[name], site.node_pools[pool_name]
+        if pool.gpu and not host.gpus:
+            remedy = "Declare its cards, as in gpus: {model: h100-80gb, count: 8}, or move it to another pool"
+            yield Finding(("hosts", name, "gpus"), f"it is in the GPU pool {pool_name} but has no GPUs", remedy)
+        if host.gpus and not pool.gpu:
+            yield Finding(("nodePools", pool_name), f"{name} has GPUs, but this is not a GPU pool", _MAKE_GPU_POOL)
+        for key, value in host.labels.items():
+            if pool.labels.get(key, value) != value:
+                reason = f"its pool, {pool_name}, sets this label to {pool.labels[key]!r}"
+                yield Finding(("hosts", name, "labels", key), reason, "Set it in one place", value)
+
+
+def instance_types(site: Site) -> Iterator[Finding]:
+    for name, pool in site.node_pools.items():
+        if pool.nodes and pool.nodes.gpus and not pool.gpu:
+            yield Finding(("nodePools", name), "its nodes have GPUs, but this is not a GPU pool", _MAKE_GPU_POOL)
+        for type_name in pool.karpenter.instance_types if pool.karpenter else ():
+            known = site.catalog.instance_types.get(type_name)
+            place = ("nodePools", name, "karpenter", "instanceTypes")
+            if known and pool.gpu and not known.gpus:
+                yield Finding(place, "the catalog gives this type no GPUs", "Remove it from this GPU pool", type_name)
+            if known and known.gpus and not pool.gpu:
+                yield Finding(place, "this type has GPUs, but the pool is not a GPU pool", _MAKE_GPU_POOL, type_name)
+
+
+def room_for_addons(site: Site, selection: Selection) -> Iterator[Finding]:
+    if site.existing_cluster or not site.servers or selection.shortages:
+        return
+    untainted = [(name, pool.hosts) for name, pool in site.node_pools.items() if pool.takes_any_pod and pool.hosts]
+    if not any(source.names or selection.hosts_of(name) for name, source in untainted):
+        yield Finding(
+            ("nodePools",),
+            "every host is tainted, so ingress, metrics-server and the operator have nowhere to run",
+            "Add a pool of hosts without taints (it may name a server), or set gpu.taint: false on a GPU-only site",
+        )

@@ -1,0 +1,86 @@
+"""The site: everything under `gpuyard:site`."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter
+
+from gpuyard.site.addons import GpuOperatorSettings, KarpenterSettings, Mirrors
+from gpuyard.site.fields import FilePath, Model, Name, ObjectName, Quantity, SecretRef, Text, read_with
+from gpuyard.site.gpus import Cards
+from gpuyard.site.hosts import Host, Ssh
+from gpuyard.site.labels import LabelValue
+from gpuyard.site.pools import NodePool
+from gpuyard.site.rke2 import Cni, Rke2, Rke2Override
+
+Distribution = Literal["rke2", "k3s", "other"]
+
+
+class ServerHosts(Model):
+    names: tuple[ObjectName, ...] = Field(min_length=1, description="The servers: 1, 3 or 5.")
+
+
+class ControlPlaneSettings(Model):
+    hosts: ServerHosts = Field(description="The hosts that become servers.")
+    rke2: Rke2Override = Field(default_factory=Rke2Override, description="RKE2 settings for the servers.")
+
+
+def _path_or_secret(value: object) -> str | SecretRef:
+    if isinstance(value, str) and "\n" not in value:
+        return TypeAdapter(FilePath).validate_python(value)
+    return SecretRef.model_validate(value)
+
+
+class ExistingCluster(Model):
+    context: Text = Field(description="The kubeconfig context: always named, never the current one by accident.")
+    kubeconfig: Annotated[str | SecretRef, read_with(_path_or_secret)] | None = Field(
+        None, description="A path or a secret; by default $KUBECONFIG or ~/.kube/config."
+    )
+    cni: Literal[Cni, "other"] = Field("other", description="With cilium, Karpenter pools get its startup taint.")
+    distribution: Distribution = Field("other", description="RKE2 and k3s keep containerd's socket elsewhere.")
+
+
+class InstanceType(Model):
+    cpu: Quantity = Field(description="Its CPUs.")
+    memory: Quantity = Field(description="Its memory.")
+    gpus: Cards = Field((), description="Its NVIDIA cards.")
+
+
+class Catalog(Model):
+    instance_types: dict[LabelValue, InstanceType] = Field({}, description="What Karpenter can launch, by name.")
+
+
+class Site(Model):
+    name: Name = Field(description="Names the cluster and its kubeconfig context. It cannot change later.")
+    environment: Literal["development", "staging", "production"] = Field("production", description="What it is for.")
+    ssh: Ssh = Field(default_factory=Ssh, description="How to log in to the hosts.")
+    rke2: Rke2 | None = Field(None, description="The cluster to build.")
+    existing_cluster: ExistingCluster | None = Field(None, description="A cluster that someone else runs.")
+    hosts: dict[ObjectName, Host] = Field({}, description="The host catalogue, by node name.")
+    control_plane: ControlPlaneSettings | None = Field(None, description="The RKE2 servers.")
+    node_pools: dict[Name, NodePool] = Field({}, description="The workers, by pool.")
+    catalog: Catalog = Field(default_factory=Catalog, description="Hardware that gpuyard does not know already.")
+    mirrors: Mirrors = Field(default_factory=Mirrors, description="Where downloads come from.")
+    gpu_operator: GpuOperatorSettings | None = Field(None, description="Installed by default if a pool has GPUs.")
+    karpenter: KarpenterSettings = Field(default_factory=KarpenterSettings, description="Karpenter itself.")
+
+    @property
+    def servers(self) -> tuple[str, ...]:
+        return self.control_plane.hosts.names if self.control_plane else ()
+
+    @property
+    def cni(self) -> str:
+        cluster = self.existing_cluster or self.rke2
+        return cluster.cni if cluster else "other"
+
+    @property
+    def distribution(self) -> Distribution:
+        return self.existing_cluster.distribution if self.existing_cluster else "rke2"
+
+    @property
+    def gpu_only(self) -> bool:
+        return all(pool.gpu for pool in self.node_pools.values())
+
+    @property
+    def operator(self) -> GpuOperatorSettings:
+        wanted = any(pool.gpu for pool in self.node_pools.values())
+        return self.gpu_operator or GpuOperatorSettings(mode="install" if wanted else "none")

@@ -1,0 +1,67 @@
+"""Node pools: one vocabulary of labels, taints and GPU settings, over one source of nodes."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from gpuyard.site.fields import Model, ObjectName, Whole, read_with
+from gpuyard.site.gpus import Cards
+from gpuyard.site.karpenter import KarpenterSource
+from gpuyard.site.labels import GPU_RESOURCE, Labels, LabelValue, Taint
+from gpuyard.site.rke2 import Rke2Override
+
+DriverSource = Literal["operator", "preinstalled"]
+
+
+class HostSource(Model):
+    names: tuple[ObjectName, ...] = Field((), description="Exactly these hosts.")
+    selector: Labels | None = Field(None, description="Hosts that have these labels; never a server.")
+    replicas: Whole | None = Field(None, ge=0, description="How many of the selected hosts; by default, all.")
+
+
+class ExistingNodes(Model):
+    selector: Labels = Field(min_length=1, description="Nodes that have these labels.")
+    gpus: Cards = Field((), description="The cards of each; without it, one GPU a node is expected.")
+
+
+class Driver(Model):
+    source: DriverSource = Field("operator", description="Who installs the NVIDIA driver.")
+
+
+class GpuTaint(Model):
+    value: LabelValue = Field("true", description="The value of the nvidia.com/gpu taint.")
+
+
+def _taint_or_off(value: object) -> GpuTaint | Literal[False]:
+    return False if value is False else GpuTaint.model_validate({} if value is True else value)
+
+
+class Gpu(Model):
+    taint: Annotated[GpuTaint | Literal[False], read_with(_taint_or_off)] = Field(
+        default_factory=GpuTaint, description="`false` is for a site that has only GPU nodes."
+    )
+    driver: Driver = Field(default_factory=Driver, description="The NVIDIA driver.")
+
+
+class NodePool(Model):
+    hosts: HostSource | None = Field(None, description="Source: hosts of the site's catalogue.")
+    karpenter: KarpenterSource | None = Field(None, description="Source: nodes that Karpenter launches.")
+    nodes: ExistingNodes | None = Field(None, description="Source: nodes that an existing cluster already has.")
+    labels: Labels = Field({}, description="Set on every node.")
+    taints: tuple[Taint, ...] = Field((), description="Set on every node. A GPU pool has the GPU taint too.")
+    gpu: Gpu | None = Field(None, description="Makes this a GPU pool; `{}` takes the defaults.")
+    rke2: Rke2Override = Field(default_factory=Rke2Override, description="RKE2 settings for this pool's hosts.")
+
+    @property
+    def sources(self) -> list[str]:
+        return [source for source in ("hosts", "karpenter", "nodes") if getattr(self, source) is not None]
+
+    @property
+    def all_taints(self) -> tuple[Taint, ...]:
+        if self.gpu and self.gpu.taint:
+            return (Taint(key=GPU_RESOURCE, value=self.gpu.taint.value, effect="NoSchedule"), *self.taints)
+        return self.taints
+
+    @property
+    def takes_any_pod(self) -> bool:
+        return not any(taint.repels for taint in self.all_taints)

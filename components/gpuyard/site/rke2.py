@@ -1,0 +1,46 @@
+"""RKE2's settings."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from gpuyard.site.fields import Duration, HostAddress, Model, Name, Network, Passthrough, SecretRef, Text, matching
+
+Cni = Literal["canal", "cilium", "calico", "flannel"]
+Role = Literal["server", "agent"]
+
+SUPERVISOR_PORT = 9345
+API_PORT = 6443
+
+
+class Endpoint(Model):
+    address: HostAddress = Field(description="Where nodes and clients reach the servers, on ports 9345 and 6443.")
+    aliases: tuple[HostAddress, ...] = Field((), description="More names for the servers' certificates.")
+
+
+class Rke2Override(Model):
+    config: Passthrough = Field({}, description="Any other key of RKE2's config.yaml; the narrowest scope wins.")
+
+
+class Rke2(Rke2Override):
+    version: Annotated[
+        Text, matching(r"v1\.\d+\.\d+\+rke2r\d+", "not an RKE2 release", "Write it in full, as in v1.35.7+rke2r1")
+    ] = Field(description="The exact release.")
+    cni: Cni = Field("canal", description="The network plugin. It cannot change later.")
+    pod_cidr: Network = Field("10.42.0.0/16", description="The pods' addresses. They cannot change later.")
+    service_cidr: Network = Field("10.43.0.0/16", description="The services' addresses. They cannot change later.")
+    endpoint: Endpoint | None = Field(None, description="Optional only where there is one server.")
+    token: SecretRef | None = Field(None, description="The servers' token; generated unless given.")
+    agent_token: SecretRef | None = Field(None, description="The agents' token; generated unless given.")
+    chart_values: dict[Name, Passthrough] = Field({}, description="Values for RKE2's bundled charts, by chart.")
+    join_timeout: Duration = Field("15m", description="How long a node may take to start and become Ready.")
+
+
+def release_of(version: str) -> tuple[int, ...]:
+    """The numbers of an RKE2 or chart version, for comparing."""
+    return tuple(int(number) for number in re.findall(r"\d+", version.replace("rke2", "")))
+
+
+def server_url(address: str, port: int) -> str:
+    return f"https://[{address}]:{port}" if ":" in address else f"https://{address}:{port}"

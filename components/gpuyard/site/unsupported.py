@@ -1,0 +1,40 @@
+"""Keys that are reserved for features which gpuyard does not have yet. Each is refused, never ignored."""
+
+from gpuyard.site.findings import Place
+
+_FEATURES = {
+    "sharing defaults between sites": ["extends"],
+    "a virtual IP": ["rke2.endpoint.vip"],
+    "choosing the ingress": ["rke2.ingress"],
+    "hardening": ["hardening"],
+    "scheduling snapshots": ["snapshots"],
+    "running fully offline": ["offline", "caFiles", "proxy", "registries"],
+    "creating VMs": ["machineProviders", "controlPlane.machines", "nodePools.*.machines"],
+    "removing, holding or repairing a node": [
+        "hosts.*.state",
+        "hosts.*.hold",
+        "hosts.*.revision",
+        "nodePools.*.state",
+        "nodePools.*.revision",
+    ],
+    "rolling a change": ["nodePools.*.rollout"],
+    "preparing hosts": ["nodePools.*.prepare"],
+    "installing drivers from packages": ["mirrors.nvidiaPackages"],
+    "a driver version for each pool": ["nodePools.*.gpu.driver.version"],
+    "sharing GPUs": ["nodePools.*.gpu.mig", "nodePools.*.gpu.mps", "nodePools.*.gpu.timeSlicing"],
+    "DRA or passthrough": ["nodePools.*.gpu.allocation", "gpuClasses"],
+    "adding GPU models": ["catalog.gpuModels"],
+    "monitoring": ["monitoring"],
+    "running inference services": ["inferenceServices"],
+    "waiving a rule": ["waivers"],
+}
+_FEATURE_OF_KEY = {key: feature for feature, keys in _FEATURES.items() for key in keys}
+_FEATURE_OF_VALUE = {("nodePools.*.gpu.driver.source", "packages"): "installing drivers from packages"}
+
+
+def unsupported_feature(place: Place, value: object) -> str | None:
+    parts = [str(part) for part in place]
+    if len(parts) > 2 and parts[0] in ("hosts", "nodePools"):
+        parts[1] = "*"
+    key = ".".join(parts)
+    return _FEATURE_OF_KEY.get(key) or _FEATURE_OF_VALUE.get((key, str(value)))

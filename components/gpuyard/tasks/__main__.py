@@ -1,0 +1,64 @@
+"""Runs the task that the environment names."""
+
+import json
+import os
+import signal
+import sys
+from collections.abc import Mapping
+
+from gpuyard.tasks.cluster import FetchKubeconfig, JoinNode, MakeTokens
+from gpuyard.tasks.gpus import AwaitGpus, SurveyOperators
+from gpuyard.tasks.pools import AwaitNodePool, MarkNodes, RequireKarpenter
+from gpuyard.tasks.protocol import REQUEST, TASK, UPSTREAM, Context, Outcome, Task
+from gpuyard.tasks.verdict import Verdict
+from gpuyard.waiting import Failure
+
+_TASKS: tuple[type[Task], ...] = (
+    AwaitGpus,
+    AwaitNodePool,
+    FetchKubeconfig,
+    JoinNode,
+    MakeTokens,
+    MarkNodes,
+    RequireKarpenter,
+    SurveyOperators,
+    Verdict,
+)
+# The outcome comes back in the environment of the next run, and Linux limits a variable's size.
+_LONGEST_DEFERRED_ERROR = 6000
+
+
+def main() -> int:
+    task = next(kind for kind in _TASKS if kind.kind == os.environ[TASK]).model_validate_json(os.environ[REQUEST])
+    secrets: dict[str, str] = json.loads(sys.stdin.read() or "{}")
+    context = Context(
+        secrets=secrets,
+        upstream=json.loads(os.environ.get(UPSTREAM, "[]")),
+        succeeded_before=Outcome.read(os.environ.get("PULUMI_COMMAND_STDOUT")).ok,
+        report=lambda line: print(_redacted(line, secrets), file=sys.stderr, flush=True),
+    )
+    try:
+        print(task.perform(context) or Outcome(ok=True).model_dump_json(exclude_none=True))
+    except (Failure, OSError) as failure:
+        error = _redacted(f"{task.subject}: {failure}".removeprefix(": "), secrets)
+        if not task.defers_failure(context):
+            print(error, file=sys.stderr)
+            return 1
+        context.report(error.splitlines()[0])
+        print(Outcome(ok=False, error=error[:_LONGEST_DEFERRED_ERROR]).model_dump_json())
+    return 0
+
+
+def _redacted(text: str, secrets: Mapping[str, str]) -> str:
+    """The engine masks secrets from config only, and a host's logs may quote any."""
+    for secret in sorted((value.strip() for value in secrets.values()), key=len, reverse=True):
+        for form in (secret, json.dumps(secret)[1:-1]) if secret else ():
+            text = text.replace(form, "[secret]")
+    return text
+
+
+if __name__ == "__main__":
+    # Leaving through SystemExit closes the connection, frees the lock and removes temporary files.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: sys.exit("interrupted; run again to resume"))
+    sys.exit(main())

@@ -1,0 +1,97 @@
+"""The tasks around the GPU Operator: before it is installed, and until the GPUs are there."""
+
+import time
+
+from gpuyard.kube.api import Api, Object, label_selector
+from gpuyard.kube.gpus import diagnose, intolerance, shortfall
+from gpuyard.kube.nodes import NODES
+from gpuyard.kube.operator import find_installed, obstacles_to_install, obstacles_to_reuse
+from gpuyard.site import Taint
+from gpuyard.site.fields import seconds
+from gpuyard.tasks.protocol import Access, Context, Outcome, Task
+from gpuyard.waiting import Failure, Unreachable, wait_for
+
+# After a change, the GPUs that a node advertises are those from before, until the operator has reacted.
+_SETTLING_SECONDS = 10
+_MOST_DIAGNOSED = 3
+
+
+class SurveyOperators(Task):
+    kind = "survey-operators"
+
+    access: Access
+    # Where ours is to go; None to use someone else's.
+    namespace: str | None = None
+    with_nfd: bool = True
+
+    def perform(self, context: Context) -> None:
+        api = self.access.open(context)
+        found = obstacles_to_install(api, self.namespace, self.with_nfd) if self.namespace else obstacles_to_reuse(api)
+        if found:
+            raise Failure("\n".join(found))
+
+
+class AwaitGpus(Task):
+    """For one `node`, or for the nodes that a `selector` finds now. Upstream, a node's join comes first."""
+
+    kind = "await-gpus"
+
+    access: Access
+    pool: str
+    node: str | None = None
+    selector: dict[str, str] = {}
+    cards: int
+    taints: tuple[Taint, ...] = ()
+    timeout: str
+
+    @property
+    def subject(self) -> str:
+        return self.node or f"pool {self.pool}"
+
+    def defers_failure(self, context: Context) -> bool:
+        return True
+
+    def perform(self, context: Context) -> None:
+        if self.node and not Outcome.read(context.upstream[0]).ok:
+            return  # its join has failed, and the verdict says why
+        watch = _Watch(self, self.access.open(context))
+        if context.succeeded_before and watch.looks_done():
+            time.sleep(_SETTLING_SECONDS)
+        wait_for("the GPUs", watch.obstacle, seconds(self.timeout), context.report, watch.evidence)
+
+
+class _Watch:
+    def __init__(self, task: AwaitGpus, api: Api) -> None:
+        self._task, self._api = task, api
+        self._names: set[str] | None = None
+        self._lacking: list[Object] = []
+
+    def looks_done(self) -> bool:
+        try:
+            return self.obstacle() is None and bool(self._names)
+        except Unreachable:
+            return False
+
+    def obstacle(self) -> str | None:
+        task = self._task
+        query = {"fieldSelector": f"metadata.name={task.node}"} if task.node else {}
+        found = self._api.items(NODES, labelSelector=label_selector(task.selector), **query)
+        nodes = {node["metadata"]["name"]: node for node in found if "deletionTimestamp" not in node["metadata"]}
+        if self._names is None:
+            if faults := intolerance(find_installed(self._api), task.taints):
+                who = ", ".join(sorted(nodes)) or "its nodes"
+                raise Failure(f"no GPUs on {who}: {'; '.join(faults)}. Add the toleration to those chart values.")
+            # Nodes that come later are not this run's to wait for.
+            self._names = {task.node} if task.node else set(nodes)
+        if task.node and not nodes:
+            return "the Node does not exist"
+        self._lacking = [
+            nodes[name] for name in sorted(self._names & nodes.keys()) if shortfall(nodes[name], task.cards)
+        ]
+        return "; ".join(str(shortfall(node, task.cards)) for node in self._lacking) or None
+
+    def evidence(self) -> str:
+        installed = find_installed(self._api)
+        return "\n".join(
+            line for node in self._lacking[:_MOST_DIAGNOSED] for line in diagnose(self._api, installed, node)
+        )

@@ -1,0 +1,72 @@
+"""What passes between a Command and its task. All of it is stored in the stack's state."""
+
+import json
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+from pydantic import ValidationError
+
+from gpuyard.kube.api import Api
+from gpuyard.site.fields import Model
+from gpuyard.waiting import Report
+
+TASK = "GPUYARD_TASK"
+REQUEST = "GPUYARD_REQUEST"
+# Results of earlier steps. They are unknown in a preview, so they stay apart from the readable request.
+UPSTREAM = "GPUYARD_UPSTREAM"
+# Goes up to run a task again although its request is the same.
+ATTEMPT = "GPUYARD_ATTEMPT"
+KUBECONFIG_SECRET = "cluster/kubeconfig"
+
+
+class Outcome(Model):
+    ok: bool
+    error: str | None = None
+
+    @classmethod
+    def read(cls, stdout: str | None) -> "Outcome":
+        try:
+            return cls.model_validate_json(stdout or "")
+        except ValidationError:
+            return cls(ok=False)
+
+
+@dataclass(frozen=True)
+class Context:
+    secrets: Mapping[str, str]
+    upstream: list[str]
+    succeeded_before: bool
+    report: Report
+
+
+class Access(Model):
+    """How a task finds the cluster: in the kubeconfig among its secrets, else in a file."""
+
+    context: str | None = None
+    path: str | None = None
+
+    def open(self, context: Context) -> Api:
+        return Api(kubeconfig=context.secrets.get(KUBECONFIG_SECRET), path=self.path, context=self.context)
+
+
+class Task(Model):
+    kind: ClassVar[str]
+    # Whether what it prints is a secret, and so is never logged.
+    prints_secret: ClassVar[bool] = False
+
+    @abstractmethod
+    def perform(self, context: Context) -> str | None:
+        """Does the work or raises a Failure. Returns what to print, if that is not just an Outcome."""
+
+    @property
+    def subject(self) -> str:
+        return ""
+
+    def defers_failure(self, context: Context) -> bool:
+        """The engine starts nothing after a non-zero exit, so some failures wait for the run's verdict."""
+        return False
+
+    def encode(self) -> str:
+        return json.dumps(self.model_dump(mode="json", by_alias=True, exclude_defaults=True), sort_keys=True)

@@ -1,0 +1,1 @@
+"""The policy rules, which the pack and `gpuyard check` both run."""
