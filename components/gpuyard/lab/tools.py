@@ -35,7 +35,8 @@ _CONDA_PROGRAMS = (
     "openssl",
     "pulumi",
 )
-_LEAST_GO = (1, 26, 6)
+# From this release on, Go fetches the toolchain that a go.mod asks for.
+_LEAST_GO = (1, 21)
 _PROVIDER_VERSION = "github.com/pulumi/pulumi-kubernetes/provider/v4/pkg/version.Version=v4.24.1"
 _SYSTEM_PACKAGES = {
     "debootstrap": "debootstrap",
@@ -116,7 +117,7 @@ def _go_build(name: str, module: str, package: str, takes: str, variable: str = 
             "-gcflags=all=-N -l -dwarf=false",
             "-ldflags=-s -w" + (variable and f" -X {variable}"),
         ]
-        environment = {"CGO_ENABLED": "0", "GOGC": "400", "GOWORK": "off"}
+        environment = {"CGO_ENABLED": "0", "GOGC": "400", "GOWORK": "off", "GOTOOLCHAIN": "auto"}
         run_quietly([_go(), "build", *flags, "-o", folder / name, package], source, environment)
 
     return cached(name, recipe, f"Building {name} with Go, once. On two cores it takes {takes}.", build) / name
@@ -127,7 +128,7 @@ def _go() -> Path:
         said = subprocess.run([found, "env", "GOVERSION"], capture_output=True, text=True, cwd="/").stdout
         if tuple(map(int, re.findall(r"\d+", said)[:3])) >= _LEAST_GO:
             return Path(found)
-    return _conda("go", ("go-nocgo>=1.26.6,<1.27",), "Installing Go: under a minute.") / "bin" / "go"
+    return _conda("go", ("go-nocgo=1.26",), "Installing Go: under a minute.") / "bin" / "go"
 
 
 def _host_image() -> Path:

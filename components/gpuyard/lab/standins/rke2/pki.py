@@ -20,7 +20,7 @@ class Pki:
         self._certificate(
             "ca", "/CN=rke2-server-ca", "basicConstraints=critical,CA:TRUE", "keyUsage=critical,keyCertSign"
         )
-        self._openssl("genpkey", "-algorithm", "ec", "-pkeyopt", _CURVE, "-out", "service.key")
+        self._openssl("ecparam", "-genkey", "-name", "prime256v1", "-noout", "-out", "service.key")
 
     def issue(self, names: Sequence[str]) -> None:
         alternatives = ",".join(f"IP:{name}" if re.fullmatch(r"[\d.]+", name) else f"DNS:{name}" for name in names)

@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+
+.PHONY: setup demo lab-shell lab-down test lint
+.NOTPARALLEL:
+
+setup: .venv/.product
+
+demo: .venv/.lab
+	@$(BIN)/gpuyard-lab demo $(if $(filter-out 0,$(KEEP)),--keep) $(if $(OPERATOR_CHART),--operator-chart "$(OPERATOR_CHART)")
+
+lab-shell: .venv/.lab
+	@$(BIN)/gpuyard-lab run
+
+lab-down: .venv/.lab
+	@$(BIN)/gpuyard-lab down
+
+test: lint
+	$(BIN)/pytest tests/unit
+	$(BIN)/gpuyard-lab tools
+	$(BIN)/pytest tests/lab --verbose
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	find components tests -name '*.sh' -exec $(BIN)/shellcheck .ci/run {} +
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit("gpuyard needs Python 3.11 or later: make PYTHON=python3.12" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv
+
+.venv/.product: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing gpuyard into .venv: about half a minute."
+	@$(INSTALL) . && touch $@
+
+.venv/.lab: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing gpuyard and its lab into .venv: about half a minute."
+	@$(INSTALL) '.[lab]' && touch $@ .venv/.product
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing gpuyard, its lab and the linters into .venv: under a minute."
+	@$(INSTALL) '.[lab,dev]' && touch $@ .venv/.lab .venv/.product
