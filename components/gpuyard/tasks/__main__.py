@@ -39,6 +39,7 @@ def main() -> int:
     )
     try:
         print(task.perform(context) or Outcome(ok=True).model_dump_json(exclude_none=True))
+        context.report("done")
     except (Failure, OSError) as failure:
         error = _redacted(f"{task.subject}: {failure}".removeprefix(": "), secrets)
         if not task.defers_failure(context):

@@ -37,6 +37,7 @@ if [[ $with_hosts == yes ]]; then
 fi
 
 echo ready
+exec &>/dev/null # nobody reads on, and a write to the closed pipe would cut the tidying short
 read -r order || exit 0
 [[ $order == keep ]]
 while :; do

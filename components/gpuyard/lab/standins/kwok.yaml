@@ -27,6 +27,10 @@ spec:
       {{ $job := false }}{{ range .metadata.ownerReferences }}{{ if eq .kind "Job" }}{{ $job = true }}{{ end }}{{ end }}
       phase: {{ if $job }}Succeeded{{ else }}Running{{ end }}
       startTime: {{ Now | Quote }}
+      containerStatuses:
+        {{ range .spec.containers }}
+        - {name: {{ Quote .name }}, image: {{ Quote .image }}, ready: {{ not $job }}, restartCount: 0, state: {{ if $job }}{terminated: {exitCode: 0}}{{ else }}{running: {startedAt: {{ Now | Quote }}}}{{ end }}}
+        {{ end }}
       conditions:
         - {type: Ready, status: "{{ if $job }}False{{ else }}True{{ end }}", lastTransitionTime: {{ Now | Quote }}}
 ---

@@ -1,0 +1,135 @@
+"""The demo, and then life on the cluster that it built."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from gpuyard.kube.gpus import advertised
+from gpuyard.lab.project import overlaid
+from gpuyard.lab.twin import Lab
+from gpuyard.lab.workloads import eventually, nodes_by_name
+from support.sites import REMOVE, ROOT, local
+from support.stacks import changed, footprint, must, must_fail, output, pulumi, starts, state, up, use_program
+
+MEMBERS = ["app-1", "cp-1", "cp-2", "cp-3", "gpu-01", "gpu-02"]
+
+
+@pytest.fixture(scope="module")
+def demo(host_tools, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo") / "lab"
+    command, before = [f"{sys.prefix}/bin/gpuyard-lab", "--folder", folder], footprint()
+    try:
+        result = subprocess.run([*command, "demo", "--keep"], cwd=ROOT, capture_output=True, text=True)
+        assert result.returncode == 0, result.stdout + result.stderr
+        yield Lab.find(folder), result.stdout
+    finally:
+        subprocess.run([*command, "down"], check=True)
+    assert footprint() - before == set()
+    assert not folder.exists()
+
+
+@pytest.fixture
+def lab(demo):
+    use_program(demo[0])
+    demo[0].configure("local", overlaid(local()))
+    return demo[0]
+
+
+def test_it_shows_the_site_first_and_ends_with_where_the_pods_ran(demo):
+    said = demo[1]
+    assert said.index("16 x h100-80gb") < said.index("== The tools") < said.index("gpuyard@")
+    rows = [line.split() for line in said[said.index("NODE  ") :].split("\n\n")[0].splitlines()[1:]]
+    assert {row[-1]: tuple(row[-4:-1]) for row in rows if row[-1] != "-"} == {
+        "cpu-job": ("default", "vm", "0"),
+        "gpu-job": ("training", "metal", "8"),
+        "burst-job": ("burst", "karpenter", "1"),
+    }
+    assert "Simulated: RKE2; kubelets; GPUs" in said
+
+
+def test_the_members_are_nodes_and_karpenters_node_has_gone(lab):
+    assert sorted(nodes_by_name(lab)) == MEMBERS
+    members = lab.on_host("cp-1", "/opt/lab/images/etcdctl", "member", "list").splitlines()
+    assert sorted((line.split(", ")[2], line.split(", ")[-1]) for line in members) == [
+        (f"cp-{n}", "false") for n in "123"
+    ]
+
+
+def test_each_host_has_a_pool_or_is_free_and_untouched(lab):
+    assert output(lab, "hosts") == dict.fromkeys(["cp-1", "cp-2", "cp-3"], "control-plane") | {
+        "app-1": "default",
+        "gpu-01": "training",
+        "gpu-02": "training",
+        "gpu-03": "free",
+    }
+    assert "Accepted" not in lab.on_host("gpu-03", "journalctl", "--no-pager", "--unit=ssh")
+
+
+def test_a_second_up_changes_nothing(lab):
+    must(pulumi(lab, "up", "--yes", "--expect-no-changes", "--policy-pack", "policies"))
+
+
+def test_agents_never_get_the_server_token_and_no_secret_is_in_the_plain(lab, demo):
+    server = yaml.safe_load(lab.on_host("cp-2", "cat", "/etc/rancher/rke2/config.yaml"))
+    client_key = yaml.safe_load(output(lab, "kubeconfig"))["users"][0]["user"]["client-key-data"]
+    agent = next(each for each in state(lab, "--show-secrets") if each["urn"].endswith("::gpu-01"))
+    assert server["agent-token"] in json.dumps(agent)
+    assert server["token"] not in json.dumps(agent)
+    search = ("grep", "-rlFf", "-", "/etc", "/var/lib/rancher", "/var/log", "/home")
+    assert lab.on_host("gpu-01", *search, stdin=server["agent-token"]) == "/etc/rancher/rke2/config.yaml\n"
+    assert lab.on_host("gpu-01", *search, stdin=server["token"], check=False) == ""
+    assert lab.on_host("gpu-01", "stat", "-c%a", "/etc/rancher/rke2/config.yaml") == "600\n"
+    plain = json.dumps(state(lab)) + demo[1] + lab.on_host("cp-2", "journalctl", "--no-pager")
+    assert [secret for secret in (server["token"], server["agent-token"], client_key) if secret in plain] == []
+
+
+def test_gpuyard_kubeconfig_merges_a_working_context(lab):
+    file = lab.folder / "mine"
+    file.write_text(yaml.safe_dump({"contexts": [{"name": "home", "context": {}}], "current-context": "home"}))
+    lab.run("gpuyard", "kubeconfig", "local", "--output", file)
+    kubectl = ("kubectl", "--kubeconfig", file)
+    assert lab.run(*kubectl, "config", "get-contexts", "--output=name").stdout.split() == ["home", "local"]
+    assert "node/gpu-01" in lab.run(*kubectl, "--context=local", "get", "nodes", "--output=name").stdout
+
+
+def test_without_a_toleration_up_fails_and_names_the_nodes_and_a_revert_mends_them(lab):
+    use_program(lab, "without_team_toleration.py")
+    said = must_fail(up(lab))
+    for node in ("gpu-01", "gpu-02"):
+        assert f"no GPUs on {node}: the operands do not tolerate team=research:NoSchedule" in said
+    eventually(lab, "the GPUs are gone", lambda: not any(map(advertised, nodes_by_name(lab).values())))
+    assert lab.get("clusterpolicy", "cluster-policy")["status"]["state"] == "ready"
+    assert "no GPUs on gpu-01" in must_fail(up(lab))
+
+    use_program(lab)
+    must(up(lab))
+    assert [advertised(nodes_by_name(lab)[node]) for node in ("gpu-01", "gpu-02")] == [8, 8]
+
+
+def test_labels_follow_the_site_with_no_restart(lab):
+    lab.run("kubectl", "label", "node", "app-1", "theirs=kept")
+    for labels in ({"node-role.kubernetes.io/apps": ""}, {}):
+        lab.configure("local", overlaid(local({"nodePools.default.labels": labels})))
+        assert changed(must(up(lab))) == {"app-1"}
+        present = nodes_by_name(lab)["app-1"]["metadata"]["labels"]
+        assert ("node-role.kubernetes.io/apps" in present, present["theirs"]) == (bool(labels), "kept")
+    assert starts(lab, "app-1") == 1
+
+
+def test_what_would_hurt_is_refused_even_without_a_preview(lab):
+    before = state(lab)
+    lab.configure("local", overlaid(local({"nodePools.burst": REMOVE, "hosts.gpu-01": REMOVE})))
+    said = must_fail(up(lab))
+    assert "nodePools.burst" in said
+    assert "gpu-01" in said
+    assert {each["urn"] for each in state(lab)} == {each["urn"] for each in before}
+
+
+def test_destroy_leaves_the_cluster_running(lab):
+    must(pulumi(lab, "destroy", "--yes", "--skip-preview"))
+    assert lab.get("nodepool", "burst")["spec"]["limits"] == {"nvidia.com/gpu": "4"}
+    assert lab.get("deployment", "gpu-operator", "--namespace=gpu-operator")["status"]["readyReplicas"] == 1
+    assert [starts(lab, host) for host in MEMBERS] == [1] * 6

@@ -1,0 +1,122 @@
+"""The Kubernetes components on someone else's cluster: a real API server, and the real Karpenter."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from gpuyard.kube.gpus import advertised
+from gpuyard.lab.build import twin_of
+from gpuyard.lab.demo import EXISTING_CLUSTER
+from gpuyard.lab.project import overlaid
+from gpuyard.lab.workloads import node_of, nodes_by_name, start_pod
+from gpuyard.site.source import read_site
+from support.sites import REMOVE, ROOT, edited
+from support.stacks import apply, changed, must, must_fail, output, pulumi, set_secret, state, up, use_program
+
+SITE = read_site(EXISTING_CLUSTER).document
+NO_KARPENTER = {"karpenter": REMOVE, "nodePools.burst": REMOVE}
+KWOK = {"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "default"}
+
+
+@pytest.fixture
+def lab(tools, tmp_path):
+    with twin_of(SITE, tmp_path / "lab", ROOT, tools) as lab:
+        yield lab
+
+
+def configure(lab, edits, stack="ours"):
+    lab.configure(stack, edited(overlaid(SITE), edits))
+
+
+def their_workload(kind, name, labels, command):
+    pod = {"tolerations": [{"operator": "Exists"}], "containers": [{"name": "a", "image": "a", "command": [command]}]}
+    template = {"metadata": {"labels": {"app": name}}, "spec": pod}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": kind,
+        "metadata": {"name": name, "namespace": "kube-system", "labels": labels},
+        "spec": {"selector": {"matchLabels": {"app": name}}, "template": template},
+    }
+
+
+def test_neither_a_second_operator_nor_a_second_nfd_is_installed(lab):
+    operator = their_workload("Deployment", "theirs", {"app.kubernetes.io/component": "gpu-operator"}, "gpu-operator")
+    apply(lab, operator, their_workload("DaemonSet", "their-nfd", {}, "nfd-worker"))
+    configure(lab, NO_KARPENTER)
+    assert "Deployment kube-system/theirs. Set gpuOperator.mode: existing" in must_fail(up(lab))
+    lab.run("kubectl", "delete", "deployment", "theirs", "--namespace=kube-system")
+    assert "DaemonSet kube-system/their-nfd. Set gpuOperator.values.nfd.enabled: false" in must_fail(up(lab))
+    assert "gpu-operator" not in lab.run("kubectl", "get", "namespaces").stdout
+
+    configure(lab, NO_KARPENTER | {"gpuOperator.mode": "existing"})
+    assert "has no GPU Operator" in must_fail(up(lab))
+
+    configure(lab, NO_KARPENTER | {"gpuOperator.values.nfd.enabled": False})
+    must(up(lab))
+    assert "node-feature-discovery" not in lab.run("kubectl", "get", "daemonsets", "--all-namespaces").stdout
+    assert advertised(nodes_by_name(lab)["training-1"]) == 8
+
+    # To another stack, this operator is someone else's.
+    configure(
+        lab, NO_KARPENTER | {"gpuOperator.mode": "existing", "nodePools.training.taints": ["new:NoSchedule"]}, "other"
+    )
+    assert "no GPUs on training-1, training-2: the operands do not tolerate new:NoSchedule" in must_fail(up(lab))
+    configure(lab, NO_KARPENTER | {"gpuOperator.mode": "existing"}, "other")
+    must(up(lab))
+
+
+def test_each_missing_part_of_karpenter_is_named(lab):
+    def attempt(node_class, **edits):
+        pool = {"nodePools.burst.karpenter.nodeClass": REMOVE, "nodePools.burst.karpenter.nodeClassRef": node_class}
+        configure(lab, {"nodePools.training": REMOVE, "gpuOperator.mode": "none"} | pool | edits)
+        return up(lab)
+
+    assert "pool burst: this cluster has no Karpenter" in must_fail(attempt(KWOK, karpenter=REMOVE))
+    stopped = {"karpenter.values.replicas": 0, "karpenter.timeout": "10s"}
+    assert "no kind EC2NodeClass" in must_fail(attempt(KWOK | {"kind": "EC2NodeClass"}, **stopped))
+    assert "no KWOKNodeClass named gpu (found: default)" in must_fail(attempt(KWOK | {"name": "gpu"}, **stopped))
+    assert "check that its controller runs" in must_fail(attempt(KWOK, **stopped))
+    must(attempt(KWOK))
+    must(up(lab, "--expect-no-changes"))
+
+
+def test_a_secret_kubeconfig_a_wrong_selector_and_the_managed_stacks_policies(lab):
+    configure(lab, {"existingCluster.context": "elsewhere"} | NO_KARPENTER, "wrong-context")
+    assert "elsewhere" in must_fail(up(lab))
+
+    secret = {"existingCluster.kubeconfig": {"secret": "cluster"}, "karpenter.values.key": {"secret": "cloud"}}
+    configure(lab, secret | {"nodePools.training.nodes.selector": {"example.com/group": "h200"}})
+    kubeconfig = (lab.folder / "kubeconfig").read_text()
+    set_secret(lab, "cluster", kubeconfig)
+    set_secret(lab, "cloud", "hunter2")
+    assert "no node has the labels example.com/group=h200" in must_fail(up(lab))
+    configure(lab, secret)
+    must(pulumi(lab, "up", "--yes", "--policy-pack", "policies"))
+    plain = json.dumps(state(lab))
+    assert "hunter2" not in plain
+    assert json.loads(kubeconfig)["users"][0]["user"]["client-key-data"] not in plain
+    assert changed(must(pulumi(lab, "up", "--yes", "--expect-no-changes"))) == set()
+
+
+def test_the_gpu_components_work_alone_in_a_namespace_that_is_there_already(lab):
+    lab.run("kubectl", "create", "namespace", "gpu-operator")
+    lab.run("kubectl", "label", "namespace", "gpu-operator", "pod-security.kubernetes.io/enforce=restricted")
+    use_program(lab, "gpu_layer_alone.py")
+    lab.run("pulumi", "stack", "init", "alone")
+    must(pulumi(lab, "up", "--yes", "--policy-pack", "policies"))
+    start_pod(lab, "gpu-job", output(lab, "placement"))
+    start_pod(lab, "cpu-job")
+    assert node_of(lab, "gpu-job")["metadata"]["name"] in ("training-1", "training-2")
+    assert node_of(lab, "cpu-job")["metadata"]["name"] == "system-1"
+
+
+def test_without_root_the_demo_runs_an_existing_cluster_site_and_says_so(tools, tmp_path):
+    not_root = ["unshare", "--user", "--map-user=1000", "--map-group=1000"]
+    command = [*not_root, f"{sys.prefix}/bin/gpuyard-lab", "--folder", tmp_path / "lab", "demo"]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "Without root there are no hosts" in result.stdout
+    assert "gpu-job runs on training-" in result.stdout
+    assert "which Karpenter launched" in result.stdout

@@ -1,0 +1,78 @@
+"""Previews on the real engine, in a lab with no host and no cluster."""
+
+import json
+
+import pytest
+import yaml
+
+from gpuyard.lab.build import empty_lab
+from support.sites import ROOT, local, stack
+from support.stacks import must, must_fail, pulumi, use_program
+
+
+@pytest.fixture(scope="module")
+def shared_lab(tools, tmp_path_factory):
+    with empty_lab(tmp_path_factory.mktemp("preview") / "lab", ROOT, tools) as lab:
+        yield lab
+
+
+@pytest.fixture
+def lab(shared_lab):
+    use_program(shared_lab)
+    return shared_lab
+
+
+@pytest.mark.parametrize(("name", "nodes"), [("local", 6), ("production", 10), ("edge", 2)])
+def test_a_shipped_stack_previews_before_any_cluster_exists_and_dials_no_host(lab, name, nodes):
+    dialled, ssh = lab.folder / "dialled", lab.folder / "bin" / "ssh"
+    ssh.write_text(f"#!/bin/sh\ntouch {dialled}\n")
+    ssh.chmod(0o755)
+    (lab.project / f"stacks/Pulumi.{name}.yaml").write_bytes((ROOT / f"stacks/Pulumi.{name}.yaml").read_bytes())
+    lab.run("pulumi", "stack", "init", name)
+
+    steps = [step["newState"] for step in json.loads(lab.run("pulumi", "preview", "--json").stdout)["steps"]]
+
+    by_name = {(step["type"], step["urn"].rpartition("::")[2]): step.get("inputs", {}) for step in steps}
+    assert by_name["kubernetes:helm.sh/v3:Release", "gpu-operator"]["version"] == "v26.3.3"
+    assert (("kubernetes:karpenter.sh/v1:NodePool", "burst") in by_name) == (name == "local")
+    assert sum(host in stack(name)["hosts"] for _, host in by_name) == nodes
+    assert not dialled.exists()
+    assert "gpuyard@" in must(pulumi(lab, "preview", "--policy-pack", "policies"))
+
+
+def test_a_faulty_site_is_refused_whole(lab):
+    lab.configure(
+        "faulty", local({"enviroment": "x", "hosts.app-1.address": "192.0.2.11", "ssh.password": {"secret": "s"}})
+    )
+    said = must_fail(pulumi(lab, "preview"))
+    assert all(words in said for words in ("Use environment", "has the same address", "no secret named 's'"))
+
+
+def test_a_stack_without_a_site_is_not_an_empty_site(lab):
+    lab.run("pulumi", "stack", "init", "blank")
+    assert "has no site" in must_fail(pulumi(lab, "preview"))
+
+
+def test_the_site_may_be_a_file(lab):
+    (lab.project / "site.yaml").write_text(yaml.safe_dump(stack("edge")))
+    lab.configure("in-a-file", "site.yaml")
+    assert "edge-2" in must(pulumi(lab, "preview"))
+
+
+def test_a_secret_encrypted_inside_the_site_is_refused(lab):
+    lab.configure("inline", local())
+    lab.run("pulumi", "config", "set", "--secret", "--path", "gpuyard:site.karpenter.values.key", stdin="hunter2")
+    assert "would reach the state in plain text" in must_fail(pulumi(lab, "preview"))
+
+
+def test_the_policy_pack_blocks_an_untainted_pool_of_hosts(lab):
+    lab.configure("untainted", local({"nodePools.training.gpu.taint": False, "nodePools.training.taints": []}))
+    assert "gpu-pools-are-tainted" in must_fail(pulumi(lab, "preview", "--policy-pack", "policies"))
+
+
+@pytest.mark.parametrize("rule", ["commands-never-delete", "no-default-kubernetes-provider", "gpu-pools-are-tainted"])
+def test_the_policy_pack_judges_other_programs(lab, rule):
+    use_program(lab, "breaks_a_rule.py")
+    lab.run("pulumi", "stack", "init", rule)
+    lab.run("pulumi", "config", "set", "--path", "pulumi:disable-default-providers[0]", "aws")
+    assert f"[mandatory]  {rule}" in must_fail(pulumi(lab, "preview", "--policy-pack", "policies"))

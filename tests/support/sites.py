@@ -1,0 +1,49 @@
+"""Valid sites to edit, so that a test shows only what matters."""
+
+import copy
+from pathlib import Path
+
+import pytest
+
+from gpuyard.render.validation import check_document
+from gpuyard.site.source import read_site
+
+ROOT = Path(__file__).parents[2]
+SHARED = ROOT.parent / "shared"
+NO_SHARED = "../shared, with the example sites and upstream's schemas, is absent"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason=NO_SHARED)
+
+REMOVE = object()
+
+
+def stack(name, edits=None):
+    return edited(read_site(ROOT / "stacks" / f"Pulumi.{name}.yaml").document, edits)
+
+
+def local(edits=None):
+    return stack("local", edits)
+
+
+def edited(document, edits):
+    """`edits` maps dotted places to new values, or to REMOVE."""
+    document = copy.deepcopy(document)
+    for place, value in (edits or {}).items():
+        *parents, key = place.split(".")
+        target = document
+        for parent in parents:
+            target = target.setdefault(parent, {})
+        if value is REMOVE:
+            del target[key]
+        else:
+            target[key] = copy.deepcopy(value)
+    return document
+
+
+def findings(document, secrets=None):
+    return check_document(document, secrets)[1]
+
+
+def rendered(document):
+    rendering, found = check_document(document, None)
+    assert [str(finding) for finding in found if finding.severity == "error"] == []
+    return rendering

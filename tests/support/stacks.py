@@ -1,0 +1,79 @@
+"""Pulumi in a lab, and what a lab must not leave behind."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+from support.sites import ROOT
+
+
+def up(lab, *options):
+    return pulumi(lab, "up", "--yes", "--skip-preview", *options)
+
+
+def pulumi(lab, *arguments):
+    """Whether it passed, and all that it printed."""
+    result = lab.run("pulumi", *arguments, "--non-interactive", "--color=never", check=False)
+    return result.returncode == 0, result.stdout + result.stderr
+
+
+def must(outcome):
+    passed, output = outcome
+    assert passed, output
+    return output
+
+
+def must_fail(outcome):
+    passed, output = outcome
+    assert not passed, output
+    assert "Traceback" not in output, output
+    return output
+
+
+def changed(output):
+    """The names of the resources that a run created, updated, replaced or deleted."""
+    return set(
+        re.findall(
+            r"^ *[-+~]+ +(?:command|kubernetes|pulumi:providers):\S+ (\S+) (?:creat|updat|replac|delet)", output, re.M
+        )
+    )
+
+
+def state(lab, *options):
+    return json.loads(lab.run("pulumi", "stack", "export", *options).stdout)["deployment"]["resources"]
+
+
+def output(lab, name):
+    return json.loads(lab.run("pulumi", "stack", "output", "--json", "--show-secrets").stdout)[name]
+
+
+def set_secret(lab, name, value):
+    lab.run("pulumi", "config", "set", "--secret", "--path", f"gpuyard:secrets.{name}", stdin=value)
+
+
+def use_program(lab, name=None):
+    """One of tests/lab/programs, or with no name the product's own."""
+    shutil.copy(ROOT / "tests/lab/programs" / name if name else ROOT / "__main__.py", lab.project / "__main__.py")
+
+
+def apply(lab, *manifests):
+    listing = {"apiVersion": "v1", "kind": "List", "items": manifests}
+    lab.run("kubectl", "apply", "--server-side", "--filename=-", stdin=json.dumps(listing))
+
+
+def starts(lab, host):
+    """How often RKE2 has been started on a host."""
+    return lab.on_host(host, "journalctl", "--no-pager", "--unit=rke2-*").count("Starting rke2-")
+
+
+def footprint():
+    """The machine's namespaces, mounts and lab control groups."""
+    spaces = set()
+    for link in Path("/proc").glob("[0-9]*/ns/[nmp][eni][td]"):
+        try:
+            spaces.add(str(link.readlink()))
+        except OSError:
+            continue
+    groups = {str(group) for group in Path("/sys/fs/cgroup").rglob("gpuyard-lab.*")}
+    return spaces | groups | set(Path("/proc/self/mounts").read_text().splitlines())

@@ -1,0 +1,82 @@
+import pytest
+import yaml
+
+from gpuyard.cli.review import review_site
+from support.sites import ROOT, local, rendered
+
+CLEAN = (ROOT / "stacks/Pulumi.local.yaml").read_text()
+
+
+@pytest.fixture
+def review(tmp_path):
+    def of(content, name="site.yaml"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return review_site(str(tmp_path / name))
+
+    return of
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"\xef\xbb\xbf" + CLEAN.encode(),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.encode("utf-16"),
+        "---\n" + CLEAN + "...\n",
+        yaml.safe_dump(local()),
+        CLEAN.replace("gpu: {}", "gpu:"),
+        CLEAN.replace('"4"', "4").replace("replicas: 2", 'replicas: "2"'),
+        CLEAN.replace("{key: team, value: research, effect: NoSchedule}", "team=research:NoSchedule"),
+        CLEAN.replace("h100-80gb", "H100-80GB"),
+        CLEAN.replace("gpu-01: {", "gpu-01: &metal {").replace(
+            "192.0.2.22, kind: metal, labels: {rack: a}, gpus: {model: h100-80gb, count: 8}", "192.0.2.22, <<: *metal"
+        ),
+    ],
+    ids=["bom", "crlf", "utf-16", "markers", "site-file", "bare-gpu", "numbers", "taint-text", "case", "merge-key"],
+)
+def test_a_file_as_people_save_it_gives_the_same_result(review, content):
+    clean, result = rendered(local()), review(content).rendering
+    assert (result.nodes, result.releases, result.manifests) == (clean.nodes, clean.releases, clean.manifests)
+
+
+def test_words_that_old_yaml_takes_for_booleans_stay_text(review):
+    result = review(CLEAN.replace("{rack: a}", "{rack: a, country: no, power: on}"))
+    assert result.rendering.site.hosts["gpu-01"].labels == {"rack": "a", "country": "no", "power": "on"}
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (CLEAN.replace("gpu-03:", "gpu-02:"), "hosts.gpu-02: the key is written twice, first on line 18"),
+        (CLEAN.replace("{rack: a}", "{rack: a, slot: 010}", 1), 'slot = "010": YAML would change this number'),
+        (CLEAN.replace("    ssh:", "\tssh:"), "site.yaml:6: not valid YAML"),
+        (CLEAN.replace("user: ops", "user: {secure: AAAA}"), "would reach the state in plain text"),
+        ("name: caf\xe9".encode("latin-1"), "Save it as UTF-8"),
+        ("", "no site in this file"),
+        ("- a\n", "no site in this file"),
+        ("a: &a [*a]\n", "contains itself"),
+    ],
+    ids=["duplicate", "octal", "tab", "inline-secret", "latin-1", "empty", "list", "recursive"],
+)
+def test_what_cannot_be_read_safely_is_named(review, content, words):
+    result = review(content)
+    assert result.rendering is None
+    assert words in "\n".join(result.lines())
+
+
+def test_a_syntax_error_does_not_quote_the_line(review):
+    assert "hunter2" not in "".join(review('password: "hunter2\nname: [').lines())
+
+
+def test_a_finding_has_its_line(review):
+    [line] = review(CLEAN.replace("replicas: 2", "replicas: 7")).lines()
+    assert f"site.yaml:{CLEAN[: CLEAN.index('replicas')].count(chr(10)) + 1}: error: " in line
+
+
+def test_a_stack_may_point_to_a_site_file_and_holds_its_secrets(review, tmp_path):
+    (tmp_path / "Pulumi.yaml").write_text("name: gpuyard")
+    (tmp_path / "big.yaml").write_text(yaml.safe_dump(local({"ssh.password": {"secret": "login"}})))
+    stack = "config:\n  gpuyard:site: big.yaml\n"
+    assert "no secret named 'login'" in review(stack, "Pulumi.a.yaml").lines()[0]
+    assert review(stack + "  gpuyard:secrets: {login: {secure: AAAA}}", "Pulumi.a.yaml").lines() == []
+    assert "plain text" in review(stack + "  gpuyard:secrets: {login: hunter2}", "Pulumi.a.yaml").lines()[0]
