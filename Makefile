@@ -25,7 +25,7 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports --no-cache
+	$(BIN)/lint-imports --no-cache --no-logo
 	find components tests -name '*.sh' -exec $(BIN)/shellcheck .ci/run {} +
 
 $(BIN)/pip:

@@ -119,6 +119,13 @@ def test_labels_follow_the_site_with_no_restart(lab):
     assert starts(lab, "app-1") == 1
 
 
+def test_a_preview_warns_of_what_the_operator_and_karpenter_would_do(lab):
+    lab.configure("local", overlaid(local({"nodePools.burst.taints": ["spot:NoSchedule"]})))
+    said = must(pulumi(lab, "preview"))
+    assert "the operator restarts its pods on every GPU node" in said
+    assert "Karpenter may replace the pool's nodes" in said
+
+
 def test_what_would_hurt_is_refused_even_without_a_preview(lab):
     before = state(lab)
     lab.configure("local", overlaid(local({"nodePools.burst": REMOVE, "hosts.gpu-01": REMOVE})))

@@ -100,6 +100,16 @@ def test_a_secret_kubeconfig_a_wrong_selector_and_the_managed_stacks_policies(la
     assert changed(must(pulumi(lab, "up", "--yes", "--expect-no-changes"))) == set()
 
 
+def test_a_context_that_leads_to_another_cluster_is_refused(lab):
+    configure(lab, NO_KARPENTER)
+    must(up(lab))
+    exported = lab.run("pulumi", "stack", "export").stdout
+    ours = lab.get("namespace", "kube-system")["metadata"]["uid"]
+    lab.run("pulumi", "stack", "import", stdin=exported.replace(ours, "the-earlier-cluster"))
+    configure(lab, NO_KARPENTER | {"existingCluster.kubeconfig": "../kubeconfig"})
+    assert "leads to another cluster" in must_fail(up(lab))
+
+
 def test_the_gpu_components_work_alone_in_a_namespace_that_is_there_already(lab):
     lab.run("kubectl", "create", "namespace", "gpu-operator")
     lab.run("kubectl", "label", "namespace", "gpu-operator", "pod-security.kubernetes.io/enforce=restricted")

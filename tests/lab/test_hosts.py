@@ -65,7 +65,7 @@ def prepare_hosts(lab):
         lab,
         "never-starts",
         "/etc/systemd/system/rke2-agent.service.d/broken.conf",
-        "[Service]\nExecStartPre=/bin/sh -c 'grep ^token /etc/rancher/rke2/config.yaml; echo disk on fire; sleep 999'\n",
+        "[Service]\nExecStartPre=sh -c 'grep ^token /etc/rancher/rke2/config.yaml; echo disk on fire; sleep 999'\n",
     )
 
 

@@ -48,6 +48,12 @@ def test_a_faulty_site_is_refused_whole(lab):
     assert all(words in said for words in ("Use environment", "has the same address", "no secret named 's'"))
 
 
+def test_a_section_that_has_slipped_out_of_the_site_is_refused(lab):
+    lab.configure("slipped", local())
+    lab.run("pulumi", "config", "set", "--path", "gpuOperator.mode", "existing")
+    assert "gpuOperator: it is outside the site" in must_fail(pulumi(lab, "preview"))
+
+
 def test_a_stack_without_a_site_is_not_an_empty_site(lab):
     lab.run("pulumi", "stack", "init", "blank")
     assert "has no site" in must_fail(pulumi(lab, "preview"))

@@ -58,10 +58,10 @@ def test_wrong_usage_is_2():
 
 
 def test_render_masks_secrets_and_gives_yaml_and_json_alike(run):
-    site = local({"karpenter.values.token": {"secret": "cloud"}})
+    site = local({"karpenter.values": {"token": {"secret": "cloud"}, "password": "hunter2"}})
     document = yaml.safe_load(run("render", site)[1])
     assert document == json.loads(run("render", site, "--json")[1])
-    assert document["releases"]["karpenter"]["values"] == {"token": "[secret cloud]"}
+    assert document["releases"]["karpenter"]["values"] == {"token": "[secret cloud]", "password": "[hidden]"}
     assert document["nodes"]["cp-1"]["config"]["token"] == "[secret rke2/token]"
 
 

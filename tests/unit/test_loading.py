@@ -52,11 +52,26 @@ def test_words_that_old_yaml_takes_for_booleans_stay_text(review):
         (CLEAN.replace("    ssh:", "\tssh:"), "site.yaml:6: not valid YAML"),
         (CLEAN.replace("user: ops", "user: {secure: AAAA}"), "would reach the state in plain text"),
         ("name: caf\xe9".encode("latin-1"), "Save it as UTF-8"),
+        (CLEAN + "gpuOperator: {mode: existing}\n", "gpuOperator: it is outside the site"),
+        (CLEAN + "  gpuOperator: {mode: existing}\n", "gpuOperator: it is outside the site"),
+        (CLEAN + "    gpuOperator: {values: {driver: {version: 580.10}}}\n", '"580.10": YAML would change'),
         ("", "no site in this file"),
         ("- a\n", "no site in this file"),
         ("a: &a [*a]\n", "contains itself"),
     ],
-    ids=["duplicate", "octal", "tab", "inline-secret", "latin-1", "empty", "list", "recursive"],
+    ids=[
+        "duplicate",
+        "octal",
+        "tab",
+        "inline-secret",
+        "latin-1",
+        "at-top",
+        "in-config",
+        "float",
+        "empty",
+        "list",
+        "recursive",
+    ],
 )
 def test_what_cannot_be_read_safely_is_named(review, content, words):
     result = review(content)
@@ -66,6 +81,7 @@ def test_what_cannot_be_read_safely_is_named(review, content, words):
 
 def test_a_syntax_error_does_not_quote_the_line(review):
     assert "hunter2" not in "".join(review('password: "hunter2\nname: [').lines())
+    assert "hunter2" not in "".join(review("password: !hunter2").lines())
 
 
 def test_a_finding_has_its_line(review):

@@ -1,6 +1,7 @@
 import pytest
 
 from gpuyard.change.refusals import refuse_node_changes, refuse_pool_changes
+from gpuyard.change.warnings import evictions
 from gpuyard.render.rendering import render_site
 from support.sites import REMOVE, local, rendered
 
@@ -38,7 +39,7 @@ def test_what_restarts_nothing_is_accepted(edits):
         ({"name": "other"}, "belong to local"),
         ({"rke2.version": "v1.35.8+rke2r1"}, "app-1, cp-1, cp-2, cp-3 and 2 more"),
         ({"hosts.cp-2.address": "192.0.2.99"}, "keeps its address, 192.0.2.12"),
-        ({"rke2.cni": "canal"}, "RKE2's cni"),
+        ({"rke2.podCidr": "10.44.0.0/16"}, "RKE2's cluster-cidr"),
         ({"nodePools.training.rke2.config.debug": True}, "(gpu-01, gpu-02)"),
         ({"controlPlane.hosts.names": ["cp-1", "cp-2", "cp-3", "app-1"]}, "agent cannot become a server"),
         ({"nodePools.training.gpu.driver.source": "preinstalled"}, "take the GPUs from running jobs"),
@@ -48,6 +49,11 @@ def test_what_restarts_nothing_is_accepted(edits):
 def test_what_would_disturb_a_live_node_is_refused_once(edits, words):
     [message] = refused(edits)
     assert words in message
+
+
+def test_a_new_no_execute_taint_warns_of_its_evictions():
+    [warning] = evictions(LIVE, rendered(local({"nodePools.training.taints": ["team=research:NoExecute"]})).nodes)
+    assert (warning.severity, "gpu-01, gpu-02" in warning.reason) == ("warning", True)
 
 
 def test_a_karpenter_pool_cannot_vanish():

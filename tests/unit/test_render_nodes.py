@@ -2,6 +2,7 @@ import pytest
 import yaml
 
 from gpuyard.render.node_files import CONFIG_FILE, chart_values_file, node_files, registration
+from gpuyard.render.scheduling import untolerated
 from gpuyard.site.fields import secrets_in
 from gpuyard.tasks.cluster import JoinNode
 from support.sites import local, rendered, stack
@@ -54,6 +55,12 @@ def test_the_narrowest_passthrough_wins_unless_it_appends():
     assert given == [["site"], ["pool"], ["pool", "host"]]
 
 
+def test_ciliums_operator_can_run_on_the_first_server():
+    server = nodes({"rke2.chartValues.rke2-cilium.operator.replicas": 1})["cp-1"]
+    operator = server.chart_values["rke2-cilium"]["operator"]
+    assert (untolerated(server.taints, operator["tolerations"]), operator["replicas"]) == ([], 1)
+
+
 def test_multus_goes_first_and_a_second_ip_version_follows():
     config = nodes({"rke2.config.cni": "multus,cilium", "rke2.config.cluster-cidr": "2001:db8:42::/56"})["cp-1"].config
     assert (config["cni"], config["cluster-cidr"]) == (["multus", "cilium"], ["10.42.0.0/16", "2001:db8:42::/56"])
@@ -88,7 +95,7 @@ def test_text_stays_text_in_the_files(text):
     files = node_files(node, lambda _: text)
     config = yaml.safe_load(files[CONFIG_FILE])
     assert (config["kubelet-arg"], config["token"]) == ([text], text)
-    assert yaml.safe_load(yaml.safe_load(files[chart_values_file(node)])["spec"]["valuesContent"]) == {"note": text}
+    assert yaml.safe_load(yaml.safe_load(files[chart_values_file(node)])["spec"]["valuesContent"])["note"] == text
 
 
 def test_the_order_of_a_file_changes_no_request():

@@ -81,6 +81,21 @@ FAULTS = [
         "next reboot",
     ),
     ({"gpuOperator.version": "v25.3.0"}, "gpuOperator.version", "CDI"),
+    ({"node_pools": {}}, "node_pools", "Use nodePools"),
+    ({"name": None}, "name", "required"),
+    ({"rke2.endpoint": "192.0.2.11"}, "rke2.endpoint", "{address: ..."),
+    ({"hosts.gpu-03.gpus": 8}, "hosts.gpu-03.gpus", "{model: ..., count: ...}"),
+    ({f"{TRAINING}.hosts.replicas": None}, f"{TRAINING}.hosts.replicas", "whole number"),
+    ({"rke2.endpoint.address": "127.0.0.1"}, "rke2.endpoint.address", "cannot reach"),
+    ({"rke2.podCidr": "10.42.0.0/22"}, "rke2.podCidr", "4 of the 6 nodes fit"),
+    ({"rke2.config.cluster-dns": "10.96.0.10"}, "rke2.config.cluster-dns", "outside serviceCidr"),
+    ({"rke2.config.advertise-address": "192.0.2.11"}, "rke2.config.advertise-address", "a host's"),
+    ({"rke2.config.kubelet-arg": ["register-with-taints=a:NoSchedule"]}, "rke2.config.kubelet-arg", "pool's taints"),
+    ({"rke2.config.disable": ["ingress-nginx"]}, "rke2.config.disable", "Use rke2-ingress-nginx"),
+    ({"rke2.cni": "cillium", "rke2.config.cni": ["multus", "cilium"]}, "rke2.cni", "Use cilium"),
+    ({f"{BURST}.limits": {"gpu": 8}}, f"{BURST}.limits.gpu", "Use nvidia.com/gpu"),
+    ({"mirrors.charts.path": "~/charts"}, "mirrors.charts.path", "does not expand"),
+    ({"nodePools.own": {"hosts": {"names": ["cp-1"]}, "taints": [TEAM]}}, "nodePools.own", "installs the CNI"),
     ({"mirrors.rke2": {"path": "a", "url": "https://example.com"}}, "mirrors.rke2", "exactly one"),
 ]
 
@@ -110,6 +125,22 @@ def test_faults_of_form_and_of_meaning_come_together():
     assert {finding.dotted for finding in findings(local(edits))} == (
         edits.keys() - {f"{TRAINING}.labels", f"{TRAINING}.taints"}
     ) | {f"{TRAINING}.labels.a b", f"{TRAINING}.taints[0].effect"}
+
+
+def test_a_bad_required_value_hides_no_other_fault():
+    edits = {
+        "name": "Lab_1",
+        "rke2.version": "1.35",
+        "hosts.gpu-03.kind": "bare",
+        "rke2.podCidr": "192.0.0.0/16",
+        f"{TRAINING}.hosts.replicas": 9,
+    }
+    assert {finding.dotted for finding in findings(local(edits))} == edits.keys()
+
+
+def test_two_pools_cannot_take_the_same_existing_nodes():
+    [finding] = findings(stack("managed", {"nodePools.second.nodes.selector": {"example.com/group": "a100"}}))
+    assert finding.reason == "all of its nodes are in the pool reserved too"
 
 
 def test_an_even_server_count_only_warns():
@@ -151,6 +182,10 @@ def test_a_key_without_its_feature_is_refused(place):
         {"rke2.config.datastore-endpoint": "postgres://k8s:hunter2@192.0.2.9/k8s"},
         {"mirrors.charts.url": "https://ci:hunter2@example.com/charts"},
         {"ssh": [{"password": "hunter2"}]},
+        {"mirrors.charts.url": "https://example.com/charts?sig=hunter2"},
+        {"ssh.keyFile": "-----BEGIN OPENSSH PRIVATE KEY-----\nhunter2"},
+        {"rke2.config.etcd-extra-env": ["AWS_SECRET_ACCESS_KEY=hunter2", 3]},
+        {"karpenter.values.password": "hunter2"},
     ],
     ids=str,
 )

@@ -11,6 +11,7 @@ from gpuyard.cli.review import review_site
 from gpuyard.render.merging import with_secrets
 from gpuyard.render.node_files import registration
 from gpuyard.render.rendering import Rendering
+from gpuyard.site.checks.secrets import looks_secret
 
 
 class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
@@ -24,9 +25,17 @@ def run(name: str, as_json: bool) -> int:
         print(line, file=sys.stderr)
     if review.rendering is None:
         return 1
-    document = with_secrets(_document(review.rendering), lambda secret: f"[secret {secret}]")
+    document = with_secrets(_masked(_document(review.rendering)), lambda secret: f"[secret {secret}]")
     print(json.dumps(document, indent=2) if as_json else yaml.dump(document, Dumper=_Dumper, sort_keys=False).rstrip())
     return 0
+
+
+def _masked(value: Any, key: str = "") -> Any:
+    if isinstance(value, dict):
+        return {name: _masked(item, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_masked(item) for item in value]
+    return "[hidden]" if looks_secret(key, value) else value
 
 
 def _document(rendering: Rendering) -> dict[str, Any]:
@@ -39,10 +48,9 @@ def _document(rendering: Rendering) -> dict[str, Any]:
         }
         for name, node in rendering.nodes.items()
     }
-    rke2 = rendering.site.rke2
     return {
         "nodes": nodes,
-        "rke2ChartValues": rke2.chart_values if rke2 else {},
+        "rke2ChartValues": next((node.chart_values for node in rendering.nodes.values()), {}),
         "releases": {release.name: asdict(release) for release in rendering.releases},
         "manifests": rendering.manifests,
     }

@@ -5,7 +5,7 @@ import socket
 import time
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gpuyard.host.checks import preflight
 from gpuyard.host.facts import CLAIM_FILE, Claim, observe
@@ -23,6 +23,9 @@ from gpuyard.waiting import Failure, Report, wait_for
 
 # A joining server may fail a few starts and still succeed; this many is a loop.
 _MOST_RESTARTS = 12
+# Long enough for a balancer to find a server healthy.
+_ENDPOINT_SECONDS = 120
+_NO_ROUTE = "The node is up. This machine needs a route to the endpoint's port 6443: jump hosts carry only SSH."
 
 
 def converge(node: WantedNode, secrets: Mapping[str, str], api: Api | None, was_member: bool, report: Report) -> None:
@@ -32,17 +35,32 @@ def converge(node: WantedNode, secrets: Mapping[str, str], api: Api | None, was_
     with open_shell(node.ssh, secrets) as shell, nullcontext() if shell.sudo_error else shell.locked(holder):
         servers = server_addresses(api) if api else node.peers
         facts = observe(shell, node, servers)
+        recorded = facts.claim
+        if recorded and not recorded.joined and api and _node_obstacle(api, node) is None:
+            # Its join outlasted the deadline and then succeeded, so it may run jobs by now.
+            facts = replace(facts, claim=recorded.model_copy(update={"joined": True}))
         steps = decide(node, facts, node_files(node, secrets.__getitem__))
         faults = [*preflight(node, facts, servers, was_member), *(mirror_faults(node) if steps.install else ())]
         if facts.claim and not any(fault.code == "other-node" for fault in faults):
             faults += steps.drift
         if faults:
             raise Failure("preflight failed, and the host was not changed:\n" + "\n".join(f"- {f}" for f in faults))
-        _Join(shell, node, report).run(steps, facts.claim, api)
+        _Join(shell, node, report).run(steps, recorded, api)
 
 
 def admin_kubeconfig(shell: Shell, cluster: str, endpoint: str) -> str:
     return for_site(shell.run("admin_kubeconfig.sh"), cluster, server_url(endpoint, API_PORT))
+
+
+def _node_obstacle(api: Api, node: WantedNode) -> str | None:
+    found = api.get(f"{NODES}/{node.name}")
+    if found is None:
+        return "it has not registered"
+    if reason := not_ready(found):
+        return reason
+    if node.address not in (addresses := internal_addresses(found)):
+        return f"the Node of this name has the address {', '.join(addresses) or 'of no host yet'}"
+    return None
 
 
 @dataclass(frozen=True)
@@ -65,8 +83,15 @@ class _Join:
         deadline = time.monotonic() + seconds(node.join_timeout)
         wait_for(node.unit, self._service_obstacle, seconds(node.join_timeout), self.report, self._logs)
         cluster = api or Api(kubeconfig=admin_kubeconfig(self.shell, node.cluster, node.endpoint))
+        wait_for(
+            "the endpoint",
+            lambda: None if cluster.get("/version") else "no API",
+            _ENDPOINT_SECONDS,
+            self.report,
+            lambda: _NO_ROUTE,
+        )
         left = max(deadline - time.monotonic(), 1)
-        wait_for("the Node", lambda: self._node_obstacle(cluster), left, self.report, self._logs)
+        wait_for("the Node", lambda: _node_obstacle(cluster, node), left, self.report, self._logs)
         if not (claim and claim.joined):
             self._claim(joined=True)
         mark_node(cluster, node.name, node.labels, node.taints, self.report)
@@ -84,16 +109,6 @@ class _Join:
                 raise Failure(f"{self.node.unit} has failed {status['NRestarts']} times.\n{self._logs()}")
             return f"it is {status['ActiveState']}"
         return "its API server is not ready" if self.node.role == "server" and "Api" not in status else None
-
-    def _node_obstacle(self, api: Api) -> str | None:
-        found = api.get(f"{NODES}/{self.node.name}")
-        if found is None:
-            return "it has not registered"
-        if reason := not_ready(found):
-            return reason
-        if self.node.address not in (addresses := internal_addresses(found)):
-            return f"the Node of this name has the address {', '.join(addresses) or 'of no host yet'}"
-        return None
 
     def _logs(self) -> str:
         return self.shell.run("logs.sh", unit=self.node.unit, data_dir=self.node.data_dir)

@@ -1,6 +1,8 @@
 """One multiplexed connection to a host, through the system's OpenSSH."""
 
 import os
+import random
+import re
 import shlex
 import subprocess
 import tempfile
@@ -16,6 +18,9 @@ from gpuyard.waiting import Failure
 SCRIPTS = Path(__file__).with_name("scripts")
 
 _LOGIN_SECONDS = 60
+# A jump host turns connections away at random while more than ten are logging in.
+_TURNED_AWAY = re.compile("kex_exchange_identification|Connection reset by")
+_LOGIN_ATTEMPTS = 6
 _PINNED_NAME = "gpuyard-pinned-host"
 _REMEDIES = {
     "REMOTE HOST IDENTIFICATION HAS CHANGED": (
@@ -43,33 +48,42 @@ def connect(login: HostSsh, password: str | None) -> Iterator[Connection]:
     with tempfile.TemporaryDirectory(prefix="gpuyard") as name:
         folder = Path(name)
         connection = Connection(_arguments(login, folder), _environment(password))
-        # The master runs `cat`, so it ends with its stdin even if this process is killed.
-        command = connection.command(["cat"], "-o", "ControlMaster=yes")
-        with (folder / "log").open("wb") as log:
+        with _log_in(connection, folder, login) as master:
             try:
-                master = subprocess.Popen(
-                    command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=log, env=connection.environment
-                )
-            except FileNotFoundError:
-                raise Failure("there is no ssh on this machine. Install the OpenSSH client.") from None
-        with master:
-            try:
-                _await_login(master, folder, login)
                 yield Connection(["-o", "ControlMaster=no", *connection.arguments], connection.environment)
             finally:
                 master.terminate()
 
 
-def _await_login(master: subprocess.Popen[bytes], folder: Path, login: HostSsh) -> None:
+def _log_in(connection: Connection, folder: Path, login: HostSsh) -> subprocess.Popen[bytes]:
     deadline = time.monotonic() + _LOGIN_SECONDS
-    while not (folder / "socket").exists():
-        if master.poll() is not None or time.monotonic() > deadline:
-            log = (folder / "log").read_text(errors="replace")
-            lines = [line.strip() for line in log.splitlines() if line.strip()]
-            remedy = next((r for sign, r in _REMEDIES.items() if sign in log), "Check the address, and that it is up")
-            said = " ".join(lines[-3:]).rstrip(".") or f"no answer in {_LOGIN_SECONDS}s"
-            raise Failure(f"[ssh-failed] cannot log in to {login.address}: {said}. {remedy}.")
-        time.sleep(0.02)
+    for attempt in range(_LOGIN_ATTEMPTS):
+        time.sleep(random.uniform(0, attempt))
+        master = _start_master(connection, folder / "log")
+        while master.poll() is None and time.monotonic() < deadline:
+            if (folder / "socket").exists():
+                return master
+            time.sleep(0.02)
+        with master:
+            master.terminate()
+        log = (folder / "log").read_text(errors="replace")
+        if not _TURNED_AWAY.search(log) or any(sign in log for sign in (*_REMEDIES, "open failed")):
+            break
+    remedy = next((text for sign, text in _REMEDIES.items() if sign in log), "Check the address, and that it is up")
+    said = " ".join(line.strip() for line in log.strip().splitlines()[-3:]).rstrip(".") or "no answer"
+    raise Failure(f"[ssh-failed] cannot log in to {login.address}: {said}. {remedy}.")
+
+
+def _start_master(connection: Connection, log_file: Path) -> subprocess.Popen[bytes]:
+    # It runs `cat`, so it ends with its stdin even if this process is killed.
+    command = connection.command(["cat"], "-o", "ControlMaster=yes")
+    with log_file.open("wb") as log:
+        try:
+            return subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=log, env=connection.environment
+            )
+        except FileNotFoundError:
+            raise Failure("there is no ssh on this machine. Install the OpenSSH client.") from None
 
 
 def _arguments(login: HostSsh, folder: Path) -> list[str]:

@@ -37,7 +37,14 @@ def decide(node: WantedNode, facts: Facts, files: Mapping[str, str]) -> Steps:
         reason = (
             f"{', '.join(edited)} differs from what the site and its secrets give, and a live node is not restarted"
         )
-        drift.append(Fault("config-drift", reason, "Undo the edit to the file or the secret; see `gpuyard render`"))
+        drift.append(
+            Fault(
+                "config-drift",
+                reason,
+                "Undo the edit to the file or the secret. If the stack's state was lost, "
+                "give rke2.token and rke2.agentToken the values in a server's config.yaml",
+            )
+        )
     if not running:
         reason = f"{node.unit} is {facts.units.get(node.unit)}"
         drift.append(Fault("service-down", reason, f"Start it, or read `journalctl -u {node.unit}`"))

@@ -22,8 +22,13 @@ def advertised(node: Object) -> int:
 
 def shortfall(node: Object, cards: int) -> str | None:
     name = node["metadata"]["name"]
-    if advertised(node) < cards:
-        return f"{name} advertises {advertised(node)} of its {cards} GPUs"
+    labels = labels_of(node)
+    # Until its turn in a driver upgrade is over, a node advertises what the old driver found.
+    if (upgrade := labels.get("nvidia.com/gpu-driver-upgrade-state") or "upgrade-done") != "upgrade-done":
+        return f"{name} is in a driver upgrade ({upgrade})"
+    shares = labels.get("nvidia.com/gpu.replicas", "1")
+    if (whole := advertised(node) // max(int(shares) if shares.isdigit() else 1, 1)) < cards:
+        return f"{name} advertises {whole} of its {cards} GPUs"
     return (reason := not_ready(node)) and f"{name} has its GPUs, but {reason}"
 
 

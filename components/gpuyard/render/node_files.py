@@ -6,7 +6,7 @@ from typing import Any
 
 from gpuyard.render.merging import with_secrets
 from gpuyard.render.nodes import WantedNode
-from gpuyard.render.scheduling import kubelet_may_set
+from gpuyard.site.labels import kubelet_may_set
 
 CONFIG_FILE = "/etc/rancher/rke2/config.yaml"
 # RKE2 reads labels and taints only when the node first registers, so this file may change under a live node.

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from gpuyard.render.rke2_config import endpoint_address, node_config
+from gpuyard.render.rke2_config import chart_values, endpoint_address, node_config
 from gpuyard.render.scheduling import SERVER_TAINT, pool_labels
 from gpuyard.site import Gpus, HostSsh, Mirror, Site, Taint
 from gpuyard.site.fields import Model, Passthrough
@@ -63,6 +63,8 @@ def wanted_nodes(
         return {}
     founder = founder if founder in site.servers else first_server(site)
     servers = {name: site.hosts[name].address for name in sorted(site.servers, key=lambda s: (s != founder, s))}
+    conflicts = [] if conflicts is None else conflicts
+    charts = chart_values(rke2, conflicts)
     nodes = {}
     for name in (*servers, *sorted(pool_of.keys() - servers.keys())):
         host, pool_name = site.hosts[name], pool_of.get(name)
@@ -82,8 +84,8 @@ def wanted_nodes(
             endpoint=endpoint_address(site, rke2),
             founder=name == founder,
             peers={peer: address for peer, address in servers.items() if peer != name} if name in servers else {},
-            config=node_config(site, rke2, name, pool_name, name == founder, [] if conflicts is None else conflicts),
-            chart_values=rke2.chart_values if name in servers else {},
+            config=node_config(site, rke2, name, pool_name, name == founder, conflicts),
+            chart_values=charts if name in servers else {},
             labels=labels,
             taints=tuple(sorted(pool.all_taints, key=str)) if pool else (SERVER_TAINT,),
             ssh=host.login(site.ssh),

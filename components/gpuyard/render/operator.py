@@ -75,5 +75,5 @@ def _foreign_runtime(values: dict[str, Any]) -> Iterator[Finding]:
         if name in ("CONTAINERD_CONFIG", "RUNTIME_CONFIG"):
             reason = "RKE2 writes containerd's config itself, and this setting breaks nodes at their next reboot"
             yield Finding((*place, "name"), reason, "Remove it", name)
-        elif name == "RUNTIME_SOCKET" and value != _RANCHER_SOCKET:
+        elif name in ("CONTAINERD_SOCKET", "RUNTIME_SOCKET") and value != _RANCHER_SOCKET:
             yield Finding((*place, "value"), "this is not containerd's socket here", _REMEDIES["toolkit"], value)

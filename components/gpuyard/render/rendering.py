@@ -1,6 +1,6 @@
 """A whole site, checked and rendered."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,13 +8,21 @@ from gpuyard.render.karpenter import karpenter_release, node_class_manifest, nod
 from gpuyard.render.nodes import WantedNode, wanted_nodes
 from gpuyard.render.operator import NAMESPACE_LABELS, operator_release
 from gpuyard.render.releases import Release
+from gpuyard.render.scheduling import untolerated
 from gpuyard.site import Finding, Site
-from gpuyard.site.checks import check_site
+from gpuyard.site.checks import check_site, touched
 from gpuyard.site.findings import Place
 from gpuyard.site.selection import Selection, select_hosts
 
 FREE = "free"
 CONTROL_PLANE = "control-plane"
+
+# Fixed in RKE2's Helm controller, for the jobs that run before there is a pod network.
+_CNI_INSTALLER_TOLERATES = [
+    {"key": "CriticalAddonsOnly", "operator": "Exists"},
+    {"key": "node-role.kubernetes.io/etcd", "operator": "Exists", "effect": "NoExecute"},
+    {"key": "node-role.kubernetes.io/control-plane", "operator": "Exists", "effect": "NoSchedule"},
+]
 
 
 @dataclass(frozen=True)
@@ -49,12 +57,31 @@ def render_site(
     conflicts: list[Finding] = []
     founder = next((name for name, member in members.items() if member.founder and name in site.servers), None)
     rendering = Rendering(site, selection, wanted_nodes(site, selection.pool_of, founder, conflicts), findings)
+    findings.extend(_founder_taints(rendering))
     _add_operator(rendering, conflicts)
     _add_karpenter(rendering)
     # A site-wide passthrough conflicts once on each node, and a place that is refused anyway needs no second word.
     reported = {finding.place for finding in findings}
-    findings.extend({f.place: f for f in conflicts if f.place not in reported}.values())
+    findings.extend({f.place: f for f in conflicts if f.place not in reported and _stands(f, gaps)}.values())
     return rendering
+
+
+def _stands(conflict: Finding, gaps: Sequence[Place]) -> bool:
+    """Not if what it contradicts may be a default that stands in for a value that could not be read."""
+    if conflict.place[:1] == ("gpuOperator",):
+        return not touched("gpuOperator.mode existingCluster* nodePools.* nodePools.*.gpu*", gaps)
+    return not touched("rke2.cni rke2.podCidr rke2.serviceCidr hosts.*.address", gaps)
+
+
+def _founder_taints(rendering: Rendering) -> Iterator[Finding]:
+    for node in rendering.nodes.values():
+        if node.founder and node.pool and (taints := untolerated(node.taints, _CNI_INSTALLER_TOLERATES)):
+            yield Finding(
+                ("nodePools", node.pool),
+                f"RKE2 installs the CNI on the first server, {node.name}, and cannot under the taint {taints[0]}",
+                "Take that server out of the pool; or set gpu.taint: false, and for a taint use "
+                "node-role.kubernetes.io/control-plane:NoSchedule",
+            )
 
 
 def _add_operator(rendering: Rendering, conflicts: list[Finding]) -> None:

@@ -6,6 +6,7 @@ from ipaddress import ip_network
 from typing import Any
 
 from gpuyard.render.merging import merge
+from gpuyard.render.scheduling import SERVER_TAINT
 from gpuyard.site import Rke2, Site
 from gpuyard.site.fields import Passthrough
 from gpuyard.site.findings import Finding, Place
@@ -15,6 +16,13 @@ from gpuyard.site.rke2_keys import AGENT_KEYS, SERVER_KEYS
 SERVER_TOKEN = "rke2/token"
 AGENT_TOKEN = "rke2/agent-token"
 
+_CILIUM_OPERATOR_TOLERATES = (
+    "node-role.kubernetes.io/control-plane",
+    "node-role.kubernetes.io/master",
+    "node-role.kubernetes.io/etcd",
+    "node.kubernetes.io/not-ready",
+    "node.cloudprovider.kubernetes.io/uninitialized",
+)
 _HOME_OF = {
     "cluster-cidr": "rke2.podCidr",
     "service-cidr": "rke2.serviceCidr",
@@ -38,7 +46,7 @@ def node_config(
             if (key := written.removesuffix("+")) not in accepted:
                 continue
             if accepted[key] == "list":
-                wider = given[key][1] if written != key and key in given else []
+                wider = given[key][1] if key in given and (written != key or key == "tls-san") else []
                 value = wider + (value if isinstance(value, list) else [value])
             given[key] = ((*owner, "config", written), value)
     for key, (place, value) in given.items():
@@ -49,6 +57,13 @@ def node_config(
         else:
             config.setdefault(key, value)
     return dict(sorted(config.items()))
+
+
+def chart_values(rke2: Rke2, conflicts: list[Finding]) -> dict[str, Any]:
+    """Cilium's operator must run on the first server, or no node is ever Ready. Our list replaces its own."""
+    tolerations = [{"key": key, "operator": "Exists"} for key in (*_CILIUM_OPERATOR_TOLERATES, SERVER_TAINT.key)]
+    derived = {"rke2-cilium": {"operator": {"tolerations": tolerations}}} if rke2.cni == "cilium" else {}
+    return dict(merge(derived, rke2.chart_values, ("rke2", "chartValues"), lambda _: "Remove it", conflicts))
 
 
 def _derived(site: Site, rke2: Rke2, name: str, founder: bool) -> dict[str, Any]:

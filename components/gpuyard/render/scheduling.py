@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from gpuyard.site import NodePool, Taint
-from gpuyard.site.labels import DRIVER_LABEL, POOL_LABEL, in_domain
+from gpuyard.site.labels import DRIVER_LABEL, POOL_LABEL
 
 POOL_TYPE = "gpuyard:index:GpuNodePool"
 SERVER_TAINT = Taint(key="CriticalAddonsOnly", value="true", effect="NoExecute")
@@ -44,13 +44,4 @@ def _tolerates(toleration: Mapping[str, Any], taint: Taint) -> bool:
         toleration.get("effect") in (None, "", taint.effect)
         and toleration.get("key") in (None, "", taint.key)
         and (toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.value)
-    )
-
-
-def kubelet_may_set(label: str) -> bool:
-    """A kubelet exits if it is told to register with any other label of Kubernetes' own domains."""
-    return (
-        not in_domain(label, "kubernetes.io", "k8s.io")
-        or in_domain(label, "node.kubernetes.io", "kubelet.kubernetes.io")
-        or label in ("topology.kubernetes.io/zone", "topology.kubernetes.io/region")
     )

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from gpuyard.render.rendering import Rendering, render_site
 from gpuyard.site import Finding
-from gpuyard.site.checks import check_secrets
+from gpuyard.site.checks.secrets import check_secrets
 from gpuyard.site.parse import parse_site
 
 

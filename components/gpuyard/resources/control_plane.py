@@ -27,7 +27,7 @@ from gpuyard.site import (
     Site,
     Ssh,
 )
-from gpuyard.site.checks import check_secrets
+from gpuyard.site.checks.secrets import check_secrets
 from gpuyard.site.rke2 import API_PORT, server_url
 from gpuyard.tasks.cluster import FetchKubeconfig, MakeTokens
 

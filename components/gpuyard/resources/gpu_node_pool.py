@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pulumi
 
 from gpuyard.change.refusals import refuse_pool_changes
+from gpuyard.change.warnings import fingerprint, karpenter_replaces, template_fingerprint
 from gpuyard.render.karpenter import NODE_POOL_TYPE, node_class_of, node_pool_manifest
 from gpuyard.render.scheduling import POOL_TYPE, node_selector, pool_labels, pool_summary, tolerations
 from gpuyard.resources.connection import ClusterConnection
@@ -67,22 +68,29 @@ class GpuNodePool(pulumi.ComponentResource):
     def _launch_with(self, source: KarpenterSource) -> None:
         name, args, run, cluster = self._pool_name, self._args, self._run, self._args.cluster
         node_class = node_class_of(source, self._karpenter.node_classes)
+        manifest = node_pool_manifest(name, args.pool, source, node_class, args.cni, args.gpu_only_site)
+        require = RequireKarpenter(
+            access=cluster.access, pool=name, node_class=node_class, fingerprint=template_fingerprint(manifest)
+        )
+        live = run.previous.has(NODE_POOL_TYPE, name)
+        before = run.previous.last_request(RequireKarpenter, f"{name}/require-karpenter")
+        if live and before and before.fingerprint != require.fingerprint:
+            run.enforce([karpenter_replaces(name)])
         present = run.command(
             f"{name}/require-karpenter",
-            RequireKarpenter(access=cluster.access, pool=name, node_class=node_class),
+            require,
             self,
             secrets=cluster.secrets,
             depends_on=[*cluster.ready, *(args.karpenter.installed if args.karpenter else ())],
-            again=not run.previous.has(NODE_POOL_TYPE, name),
+            again=not live,
         )
-        manifest = node_pool_manifest(name, args.pool, source, node_class, args.cni, args.gpu_only_site)
         node_pool = custom_resource(manifest, cluster.options(self, [present]))
         accepted = run.command(
             f"{name}/accepted",
             AwaitNodePool(access=cluster.access, pool=name, timeout=self._karpenter.timeout),
             self,
             secrets=cluster.secrets,
-            upstream=[pulumi.Output.json_dumps(manifest["spec"], sort_keys=True)],
+            upstream=[fingerprint(manifest)],
             depends_on=[node_pool],
         )
         run.judge(accepted)

@@ -7,6 +7,7 @@ import pulumi
 from pulumi_kubernetes.core.v1 import NamespacePatch
 from pulumi_kubernetes.helm.v3 import Release
 
+from gpuyard.change.warnings import operator_fingerprint, operator_restarts
 from gpuyard.render.operator import NAMESPACE_LABELS, installs_nfd, operator_release
 from gpuyard.render.scheduling import node_selector
 from gpuyard.resources.connection import ClusterConnection
@@ -14,7 +15,8 @@ from gpuyard.resources.helm import RELEASE_TYPE, helm_release
 from gpuyard.resources.node import Node
 from gpuyard.resources.run import Run, Secrets
 from gpuyard.site import GpuOperatorSettings, Mirror, NodePool
-from gpuyard.site.checks import addons, check_secrets
+from gpuyard.site.checks import addons
+from gpuyard.site.checks.secrets import check_secrets
 from gpuyard.site.gpus import card_count
 from gpuyard.site.model import Distribution
 from gpuyard.tasks.gpus import AwaitGpus, SurveyOperators
@@ -51,9 +53,16 @@ class GpuOperator(pulumi.ComponentResource):
         self.release = None
         if settings.mode == "install":
             survey = SurveyOperators(
-                access=args.cluster.access, namespace=settings.namespace, with_nfd=installs_nfd(settings)
+                access=args.cluster.access,
+                namespace=settings.namespace,
+                with_nfd=installs_nfd(settings),
+                fingerprint=operator_fingerprint(settings.version, rendered),
             )
-            surveyed = self._survey(survey, again=not self._run.previous.has(RELEASE_TYPE, name))
+            installed = self._run.previous.has(RELEASE_TYPE, name)
+            before = self._run.previous.last_request(SurveyOperators, f"{name}/survey")
+            if installed and before and before.fingerprint != survey.fingerprint:
+                self._run.enforce([operator_restarts()])
+            surveyed = self._survey(survey, again=not installed)
             # A patch, since the namespace may be there already, with the user's pull secrets in it.
             namespace = NamespacePatch(
                 name,

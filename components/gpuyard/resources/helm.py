@@ -1,5 +1,7 @@
 """A rendered release as a resource. helm.v3.Release runs a chart's hooks; helm.v4.Chart would drop them."""
 
+from importlib.metadata import version
+
 import pulumi
 from pulumi_kubernetes.helm import v3
 
@@ -7,8 +9,11 @@ from gpuyard.render.releases import Release
 from gpuyard.resources.run import Secrets
 from gpuyard.resources.secrets import resolved
 from gpuyard.site.fields import seconds
+from gpuyard.site.rke2 import release_of
 
 RELEASE_TYPE = "kubernetes:helm.sh/v3:Release"
+# Later providers keep nulls and empty lists unasked, and warn when asked.
+_DROPS_BLANK_VALUES = release_of(version("pulumi-kubernetes")) < (4, 30)
 
 
 def helm_release(
@@ -28,8 +33,7 @@ def helm_release(
         version=release.version,
         repository_opts=v3.RepositoryOptsArgs(repo=release.repository) if release.repository else None,
         values=resolved(release.values, secrets),
-        # Otherwise the provider drops empty lists and maps too.
-        allow_null_values=True,
+        allow_null_values=True if _DROPS_BLANK_VALUES else None,
         timeout=seconds(timeout),
         opts=opts,
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import pulumi
 
 from gpuyard.change.refusals import refuse_node_changes
+from gpuyard.change.warnings import evictions
 from gpuyard.render.rendering import render_site
 from gpuyard.resources.connection import ClusterConnection
 from gpuyard.resources.control_plane import ControlPlane, ControlPlaneArgs
@@ -13,7 +14,7 @@ from gpuyard.resources.node import Node
 from gpuyard.resources.run import Run, Secrets, failures_of
 from gpuyard.resources.worker_group import WorkerGroup, WorkerGroupArgs
 from gpuyard.site import ControlPlaneSettings, GpuOperatorSettings, Host, Mirror, Mirrors, NodePool, Rke2, Site, Ssh
-from gpuyard.site.checks import check_secrets
+from gpuyard.site.checks.secrets import check_secrets
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +47,7 @@ class HybridCluster(pulumi.ComponentResource):
         rendering = render_site(site, members)
         run.enforce([*rendering.findings, *check_secrets(site, args.secrets)])
         ours = {node: member for node, member in members.items() if member.cluster == name or node in rendering.nodes}
-        run.enforce(refuse_node_changes(ours, rendering.nodes))
+        run.enforce([*refuse_node_changes(ours, rendering.nodes), *evictions(ours, rendering.nodes)])
 
         child = pulumi.ResourceOptions(parent=self)
         servers = ControlPlaneArgs(

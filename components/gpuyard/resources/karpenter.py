@@ -13,7 +13,8 @@ from gpuyard.resources.helm import helm_release
 from gpuyard.resources.run import Secrets, refuse
 from gpuyard.resources.secrets import resolved
 from gpuyard.site import KarpenterSettings, Mirror
-from gpuyard.site.checks import addons, check_secrets
+from gpuyard.site.checks import addons
+from gpuyard.site.checks.secrets import check_secrets
 
 
 @dataclass(frozen=True, kw_only=True)

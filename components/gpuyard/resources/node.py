@@ -1,12 +1,12 @@
 """A host as a node of the cluster: one Command, named by the node."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pulumi
 from pulumi_command import local
 
+from gpuyard.change.warnings import fingerprint
 from gpuyard.render.nodes import WantedNode
 from gpuyard.resources.run import Run, Secrets
 from gpuyard.resources.secrets import named_by
@@ -21,7 +21,7 @@ class Node:
     @property
     def digest(self) -> str:
         """Changes whenever the site asks something new of the node."""
-        return hashlib.sha256(JoinNode(node=self.wanted).encode().encode()).hexdigest()[:16]
+        return fingerprint(JoinNode(node=self.wanted).encode())
 
 
 def join_node(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import pulumi
 from pulumi.runtime.sync_await import _sync_await
@@ -12,7 +12,9 @@ from gpuyard.render.karpenter import NODE_POOL_TYPE
 from gpuyard.render.nodes import WantedNode
 from gpuyard.tasks.cluster import JoinNode
 from gpuyard.tasks.pools import MarkNodes, RequireKarpenter
-from gpuyard.tasks.protocol import ATTEMPT, REQUEST, TASK, Outcome
+from gpuyard.tasks.protocol import ATTEMPT, REQUEST, TASK, Outcome, Task
+
+TaskT = TypeVar("TaskT", bound=Task)
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,10 @@ class PreviousState:
             if environment and TASK in environment:
                 step = Step(environment[REQUEST], int(environment[ATTEMPT]), Outcome.read(outputs.get("stdout")).ok)
                 self.steps[environment[TASK], urn.split("::", 3)[3]] = step
+
+    def last_request(self, kind: type[TaskT], name: str) -> TaskT | None:
+        step = self.steps.get((kind.kind, name))
+        return kind.model_validate_json(step.request) if step else None
 
     def has(self, type_token: str, name: str) -> bool:
         return (type_token, name) in self._present
@@ -58,9 +64,10 @@ class PreviousState:
 
 
 def read_previous_state(anchor_name: str, parent: pulumi.Resource | None) -> PreviousState:
-    # The call can crash the engine on an empty stack. A Command that does nothing tells whether it is empty.
-    anchor = local.Command(anchor_name, opts=pulumi.ResourceOptions(parent=parent))
-    if not _sync_await(anchor.id.is_known()):
+    # The call can crash the engine on an empty stack. A Command's output is known only once it is in the state;
+    # its ID is no such sign, since the plugin makes one up in a preview.
+    anchor = local.Command(anchor_name, create="echo anchor", opts=pulumi.ResourceOptions(parent=parent))
+    if not _sync_await(anchor.stdout.is_known()):
         return PreviousState({})
     stack = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
     result = pulumi.runtime.invoke("pulumi:pulumi:readStackResourceOutputs", {"stackName": stack}).value

@@ -12,7 +12,8 @@ from gpuyard.resources.karpenter import Karpenter, KarpenterArgs
 from gpuyard.resources.node import Node
 from gpuyard.resources.run import Run, Secrets
 from gpuyard.site import ExistingCluster, SecretRef, Site
-from gpuyard.site.checks import check_secrets
+from gpuyard.site.checks.secrets import check_secrets
+from gpuyard.tasks.cluster import IdentifyCluster
 
 
 def build_site(site: Site, secrets: Secrets) -> dict[str, object]:
@@ -22,7 +23,7 @@ def build_site(site: Site, secrets: Secrets) -> dict[str, object]:
     outputs: dict[str, object] = {}
     nodes: dict[str, Node] = {}
     if site.existing_cluster:
-        connection = _existing(site.name, site.existing_cluster, secrets)
+        connection = _existing(site.name, site.existing_cluster, secrets, run)
     else:
         cluster = _own(site, secrets, run)
         connection, nodes = cluster.connection, cluster.nodes
@@ -99,7 +100,11 @@ def _own(site: Site, secrets: Secrets, run: Run) -> HybridCluster:
     return HybridCluster(site.name, args, run=run)
 
 
-def _existing(name: str, cluster: ExistingCluster, secrets: Secrets) -> ClusterConnection:
+def _existing(name: str, cluster: ExistingCluster, secrets: Secrets, run: Run) -> ClusterConnection:
     if isinstance(cluster.kubeconfig, SecretRef):
-        return ClusterConnection(name, kubeconfig=secrets[cluster.kubeconfig.secret], context=cluster.context)
-    return ClusterConnection(name, path=cluster.kubeconfig, context=cluster.context)
+        connection = ClusterConnection(name, kubeconfig=secrets[cluster.kubeconfig.secret], context=cluster.context)
+    else:
+        connection = ClusterConnection(name, path=cluster.kubeconfig, context=cluster.context)
+    identify = IdentifyCluster(access=connection.access)
+    connection.ready = (run.command("gpuyard/cluster", identify, None, secrets=connection.secrets),)
+    return connection

@@ -4,13 +4,13 @@ import json
 from pathlib import Path
 
 import pulumi
-from pulumi.runtime.config import is_config_secret
+from pulumi.runtime.config import get_config_env, is_config_secret
 
 from gpuyard.render.validation import check_document
 from gpuyard.resources.run import Secrets, refuse
 from gpuyard.site import Finding, Site, SiteError
 from gpuyard.site.parse import parse_site
-from gpuyard.site.source import SECRETS_KEY, SITE_KEY, inline_secret, read_site_file
+from gpuyard.site.source import SECRETS_KEY, SITE_KEY, inline_secret, is_stray, read_site_file, stray_key
 
 
 def read_stack_config() -> tuple[Site, Secrets]:
@@ -37,9 +37,14 @@ def _document(config: pulumi.Config) -> tuple[object, list[Finding]]:
     if is_config_secret(SITE_KEY):
         raise SiteError([inline_secret((SITE_KEY,))])
     if text.startswith(("{", "[")):
-        return json.loads(text), []
+        return json.loads(text), _strays()
     source = read_site_file(Path(text))
-    return source.document, source.findings
+    return source.document, source.findings + _strays()
+
+
+def _strays() -> list[Finding]:
+    """Pulumi files a key that stands directly under `config` under the project's name."""
+    return [stray_key(key) for key in get_config_env() if key.startswith("gpuyard:") and is_stray(key)]
 
 
 def _secrets(config: pulumi.Config) -> Secrets:

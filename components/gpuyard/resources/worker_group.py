@@ -12,7 +12,7 @@ from gpuyard.resources.control_plane import ControlPlane
 from gpuyard.resources.node import Node, join_node
 from gpuyard.resources.run import Run, Secrets
 from gpuyard.site import Finding, Host, NodePool, Site, Ssh
-from gpuyard.site.checks import check_secrets
+from gpuyard.site.checks.secrets import check_secrets
 from gpuyard.tasks.protocol import KUBECONFIG_SECRET
 
 

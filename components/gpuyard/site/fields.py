@@ -91,6 +91,18 @@ def _host_address(text: str) -> str:
     raise Invalid("not an IP address or a host name", "Write it without a scheme, a user or a port")
 
 
+def _shared_address(text: str) -> str:
+    """An address that other nodes connect to."""
+    if text.lower() == "localhost":
+        return _ip_address("127.0.0.1")
+    address = _host_address(text)
+    return _ip_address(address) if re.fullmatch(r"[\d.]+|.*:.*", address) else address
+
+
+def _certificate_name(text: str) -> str:
+    return f"*.{_host_address(text[2:])}" if text.startswith("*.") else _host_address(text)
+
+
 def _network(text: str) -> str:
     try:
         interface = ipaddress.ip_interface(text if "/" in text else "")
@@ -98,6 +110,8 @@ def _network(text: str) -> str:
         raise Invalid("not an address range", "Write one such as 10.42.0.0/16") from None
     if interface.ip != interface.network.network_address:
         raise Invalid("the range does not start on its own boundary", f"Write {interface.network}")
+    if interface.is_loopback or interface.is_multicast or interface.is_link_local:
+        raise Invalid("these addresses are not routed", "Write a range such as 10.42.0.0/16")
     return str(interface.network)
 
 
@@ -107,8 +121,10 @@ def url(*schemes: str) -> AfterValidator:
             parts = urlsplit(text)
         except ValueError:
             parts = urlsplit("")
-        if parts.scheme not in schemes or not parts.hostname or re.search(r"[\s?#]", text):
+        if parts.scheme not in schemes or not parts.hostname:
             raise Invalid("not a URL of a folder", "Start it with " + " or ".join(f"{s}://" for s in schemes))
+        if re.search(r"[\s?#]", text):
+            raise Invalid("file names are added to this URL", "Leave out spaces, and anything from ? or # on")
         if "@" in parts.netloc:
             raise Invalid("a login in a URL would be stored in plain state", "Use a URL that needs none, or a path")
         return text.rstrip("/")
@@ -132,6 +148,8 @@ ObjectName = Annotated[
 ]
 IpAddress = Annotated[Text, AfterValidator(_ip_address)]
 HostAddress = Annotated[Text, AfterValidator(_host_address)]
+SharedAddress = Annotated[Text, AfterValidator(_shared_address)]
+CertificateName = Annotated[Text, AfterValidator(_certificate_name)]
 Network = Annotated[Text, AfterValidator(_network)]
 FilePath = Annotated[Text, matching(r'[^\x00-\x1f"\\$]+', "not a usable path", 'Leave out ", \\, $ and line breaks')]
 Duration = Annotated[Text, matching(r"(\d+[smh])+", "not a duration", "Use s, m and h, as in 90s, 10m or 1h30m")]

@@ -9,8 +9,9 @@ from typing import Literal
 
 Place = tuple[str | int, ...]
 
-_SENSITIVE_KEY = re.compile(r"passw|token|secret|credential|private|api.?key|access.?key|kubeconfig", re.IGNORECASE)
-_URL_LOGIN = re.compile(r"//[^/]*@")
+_SENSITIVE_KEY = re.compile(r"passw|token|secret|credential|private|api.?key|access.?key|kubeconfig$", re.IGNORECASE)
+# A login or a query in a URL, a pasted key, or NAME=VALUE with a telling name.
+_SENSITIVE_TEXT = re.compile(rf"\S:\S*@|\?\w+=|-----BEGIN|({_SENSITIVE_KEY.pattern})\w*=", re.IGNORECASE)
 _LONGEST_VALUE = 80
 
 
@@ -33,9 +34,9 @@ class Finding:
         # A map can hide a secret at any depth, and its place already says where it is.
         if self.value is None or any(isinstance(item, dict | list) for item in items):
             return None
-        if any(_SENSITIVE_KEY.search(str(part)) for part in self.place):
+        text = json.dumps(self.value, default=str, ensure_ascii=not str(self.value).isprintable())
+        if _SENSITIVE_TEXT.search(text) or any(_SENSITIVE_KEY.search(str(part)) for part in self.place):
             return "[hidden]"
-        text = _URL_LOGIN.sub("//[hidden]@", json.dumps(self.value, default=str))
         return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "..."
 
     def __str__(self) -> str:

@@ -61,3 +61,12 @@ class Taint(Model):
 def in_domain(key: str, *domains: str) -> bool:
     prefix = key.rpartition("/")[0]
     return any(prefix == domain or prefix.endswith(f".{domain}") for domain in domains)
+
+
+def kubelet_may_set(label: str) -> bool:
+    """A kubelet exits if it is told to register with any other label of Kubernetes' own domains."""
+    return (
+        not in_domain(label, "kubernetes.io", "k8s.io")
+        or in_domain(label, "node.kubernetes.io", "kubelet.kubernetes.io")
+        or label in ("topology.kubernetes.io/zone", "topology.kubernetes.io/region")
+    )

@@ -13,9 +13,13 @@ from gpuyard.site.findings import Finding, Invalid, Place, closest, suggest
 from gpuyard.site.model import Site
 from gpuyard.site.unsupported import unsupported_feature
 
+_STAND_INS: dict[Place, str] = {
+    ("name",): "site",
+    ("rke2", "version"): "v1.35.7+rke2r1",
+    ("hosts", "*", "kind"): "vm",
+}
 _SHAPES = {
     "dict_type": ("expected keys and values", "Write it as {key: value}"),
-    "model_type": ("expected keys and values", "Write it as {key: value}"),
     "tuple_type": ("expected a list", "Write it as [first, second]"),
     "string_type": ("expected text", "Write one value, in quotes"),
     "int_parsing": ("expected a whole number", "Write one, such as 2"),
@@ -35,23 +39,38 @@ class Parsed:
 
 def parse_site(document: object) -> Parsed:
     remainder: Any = _unshared(document)
-    _fill_bare_gpu_keys(remainder)
+    _fill_blanks_that_matter(remainder)
     findings: list[Finding] = []
     gaps: list[Place] = []
     while True:
         try:
-            return Parsed(Site.model_validate(remainder), findings, gaps)
+            return Parsed(Site.model_validate(remainder, by_name=False), findings, gaps)
         except ValidationError as invalid:
             errors = invalid.errors(include_url=False)
         # Later rounds only see the holes that earlier ones made.
         findings = findings or _explain(errors, remainder)
         gaps += [_meant(error) for error in errors if error["type"] == "extra_forbidden"]
-        faulty = {_written_place(remainder, error["loc"]) for error in errors}
+        faulty = {_written_place(remainder, e["loc"]) for e in errors if not _filled(remainder, e["loc"])}
         if () in faulty:
             return Parsed(None, findings, gaps)
         gaps += faulty
         for place in sorted(faulty, key=lambda place: [(isinstance(p, str), p) for p in place], reverse=True):
             _remove(remainder, place)
+
+
+def _stand_in(location: Place) -> str | None:
+    """A valid value for a required key, so that one bad value does not hide the faults of all that is around it."""
+    key = ("hosts", "*", *location[2:]) if location[:1] == ("hosts",) else location
+    return _STAND_INS.get(key)
+
+
+def _filled(document: Any, location: Place) -> bool:
+    if (value := _stand_in(location)) is None:
+        return False
+    for part in location[:-1]:
+        document = document[part]
+    document[location[-1]] = value
+    return True
 
 
 def _unshared(value: object) -> Any:
@@ -61,12 +80,18 @@ def _unshared(value: object) -> Any:
     return [_unshared(item) for item in value] if isinstance(value, list) else value
 
 
-def _fill_bare_gpu_keys(document: Any) -> None:
-    """`gpu:` with nothing after it still means a GPU pool; skipping it would drop the taint."""
+def _fill_blanks_that_matter(document: Any) -> None:
+    """Skipping a bare `gpu:` would drop the taint, and skipping a bare `replicas:` would take every host."""
     pools = document.get("nodePools") if isinstance(document, dict) else None
     for pool in pools.values() if isinstance(pools, dict) else ():
         if isinstance(pool, dict) and pool.get("gpu", {}) in (None, ""):
             pool["gpu"] = {}
+        if (
+            isinstance(pool, dict)
+            and isinstance(hosts := pool.get("hosts"), dict)
+            and hosts.get("replicas", 0) in (None, "")
+        ):
+            hosts["replicas"] = "(blank)"
 
 
 def _explain(errors: list[ErrorDetails], document: object) -> list[Finding]:
@@ -90,7 +115,9 @@ def _finding(error: ErrorDetails, document: object) -> Finding:
         key = str(location[-1])
         model = _model_at(location[:-1])
         about = model.model_fields[model.spellings()[key]].description or ""
-        return Finding((*place, key), "it is required", f"Add it. {about.rstrip('.')}")
+        return Finding(
+            place if place[-1:] == (key,) else (*place, key), "it is required", f"Add it. {about.rstrip('.')}"
+        )
     if kind == "extra_forbidden":
         return Finding(place, "unknown key", suggest(str(location[-1]), _keys_at(location[:-1])))
     if isinstance(cause := error.get("ctx", {}).get("error"), Invalid):
@@ -98,6 +125,9 @@ def _finding(error: ErrorDetails, document: object) -> Finding:
     if kind == "literal_error":
         choices = re.findall(r"'([^']*)'", error["ctx"]["expected"])
         return Finding(place, "not one of the choices", suggest(str(value), choices), value)
+    if kind == "model_type" or (kind == "tuple_type" and location[-1] == "gpus"):
+        keys = ", ".join(f"{key}: ..." for key in _keys_at(location)[:4])
+        return Finding(place, "expected keys and values", f"Write it as {{{keys}}}", value)
     bound = error["msg"].replace("Input", "it").replace("Tuple", "it").removesuffix(".")
     reason, remedy = _SHAPES.get(kind, (bound, "Correct it"))
     return Finding(place, reason, remedy, value)

@@ -5,7 +5,18 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from gpuyard.site.fields import Duration, HostAddress, Model, Name, Network, Passthrough, SecretRef, Text, matching
+from gpuyard.site.fields import (
+    CertificateName,
+    Duration,
+    Model,
+    Name,
+    Network,
+    Passthrough,
+    SecretRef,
+    SharedAddress,
+    Text,
+    matching,
+)
 
 Cni = Literal["canal", "cilium", "calico", "flannel"]
 Role = Literal["server", "agent"]
@@ -15,8 +26,8 @@ API_PORT = 6443
 
 
 class Endpoint(Model):
-    address: HostAddress = Field(description="Where nodes and clients reach the servers, on ports 9345 and 6443.")
-    aliases: tuple[HostAddress, ...] = Field((), description="More names for the servers' certificates.")
+    address: SharedAddress = Field(description="Where nodes and clients reach the servers, on ports 9345 and 6443.")
+    aliases: tuple[CertificateName, ...] = Field((), description="More names for the servers' certificates.")
 
 
 class Rke2Override(Model):

@@ -57,6 +57,7 @@ def select_hosts(
         if short := lacking[name] - len(free):
             reason = f"too few free hosts: {len(matches[name])} match the selector, and {wanted[name] - short} can join"
             remedy = f"Lower replicas to {wanted[name] - short}, or add {short} more under hosts with those labels"
+            remedy = remedy if matches[name] else "Compare the selector with the hosts' labels"
             selection.shortages.append(Finding(("nodePools", name, "hosts", "replicas"), reason, remedy, wanted[name]))
     for name, source in sources.items():
         if source.selector is not None and source.replicas is None and not matches[name]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from gpuyard.site.findings import Finding, Place, SiteError, suggest
+from gpuyard.site.model import Site
 from gpuyard.site.yaml_text import YamlText, read_yaml
 
 SITE_KEY = "gpuyard:site"
@@ -22,7 +23,11 @@ class SiteSource:
     prefix: Place = ()
 
     def line_of(self, place: Place) -> int:
-        return self.text.line_of(("config", *place) if place[:1] == (SECRETS_KEY,) else (*self.prefix, *place))
+        """Most places are inside the site; a few are beside it."""
+        for prefix in (self.prefix, ("config",), ()):
+            if (line := self.text.line_of((*prefix, *place))) != self.text.line_of(prefix):
+                return line
+        return self.text.line_of(self.prefix)
 
     def locate(self, place: Place) -> str:
         return f"{self.file}:{self.line_of(place)}"
@@ -66,6 +71,7 @@ def read_site(file: Path) -> SiteSource:
         for name, value in secrets.items()
         if "secure" not in _map(value)
     ]
+    findings += _strays(text.data, config)
     site = config[SITE_KEY]
     if isinstance(site, str):
         source = read_site_file(project_folder(file.parent) / site)
@@ -92,6 +98,20 @@ def _read(file: Path) -> YamlText:
 
 def _map(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
+
+
+def _strays(top: dict[str, Any], config: dict[str, Any]) -> list[Finding]:
+    """A section of the site that has lost its indentation is still valid YAML, and Pulumi would ignore it."""
+    return [stray_key(key) for key in (*top, *config) if is_stray(key)]
+
+
+def is_stray(key: str) -> bool:
+    return key not in (SITE_KEY, SECRETS_KEY) and (key.startswith("gpuyard:") or key in Site.spellings())
+
+
+def stray_key(key: str) -> Finding:
+    remedy = suggest(key, [SECRETS_KEY]) if "secret" in key else f"Indent it to stand inside {SITE_KEY}"
+    return Finding((key,), "it is outside the site, where nothing reads it", remedy)
 
 
 def inline_secret(place: Place) -> Finding:

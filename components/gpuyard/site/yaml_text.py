@@ -12,6 +12,14 @@ from gpuyard.site.findings import Finding, Place, SiteError
 _TAG = "tag:yaml.org,2002:"
 _MOST_VALUES = 1_000_000
 _DEEPEST = 64
+_SYNTAX_REMEDY = "Check the indentation (plain spaces, no tabs) and the quotes"
+_SYNTAX_REMEDIES = {
+    "single document": "Remove the --- that starts a second one",
+    "for the tag": "Quote text that starts with !; a site has no tags",
+    "unhashable key": "Quote text that starts with {; a site is not a template",
+}
+# Numbers that read back as they were written; 0644 becomes 420, and 580.10 becomes 580.1.
+_EXACT_NUMBERS = {_TAG + "int": r"0|-?[1-9]\d*", _TAG + "float": r"-?(0|[1-9]\d*)\.(\d*[1-9]|0)"}
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
@@ -58,8 +66,10 @@ def read_yaml(content: bytes, name: str) -> YamlText:
     except yaml.MarkedYAMLError as error:
         # The parser's own message quotes the line, which may hold a secret.
         where = f"{name}:{error.problem_mark.line + 1}" if error.problem_mark else name
-        reason = "not valid YAML: " + ", ".join(filter(None, (error.context, error.problem)))
-        remedy = "Check the indentation (spaces, not tabs) and the quotes"
+        reason = "not valid YAML: " + re.sub(
+            r" '[^']{3,}'", "", ", ".join(filter(None, (error.context, error.problem)))
+        )
+        remedy = next((text for sign, text in _SYNTAX_REMEDIES.items() if sign in reason), _SYNTAX_REMEDY)
         raise SiteError([Finding((where,), reason, remedy)]) from None
     except (yaml.YAMLError, ValueError, RecursionError):
         raise SiteError([Finding((name,), "not readable as YAML text", "Save it as UTF-8")]) from None
@@ -89,7 +99,7 @@ def _inspect(root: yaml.Node | None, name: str) -> list[Finding]:
             if isinstance(key_node, yaml.ScalarNode) and key_node is not child and key_node.tag != _TAG + "merge":
                 key_node.tag = _TAG + "str"
             pending.append(((*place, key), child))
-        if node and node.tag == _TAG + "int" and not re.fullmatch(r"0|-?[1-9]\d*", str(node.value)):
+        if node and (exact := _EXACT_NUMBERS.get(node.tag)) and not re.fullmatch(exact, str(node.value)):
             findings.append(Finding(place, "YAML would change this number", "Put it in quotes", node.value))
             node.tag = _TAG + "str"
     return findings

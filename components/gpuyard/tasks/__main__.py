@@ -6,7 +6,7 @@ import signal
 import sys
 from collections.abc import Mapping
 
-from gpuyard.tasks.cluster import FetchKubeconfig, JoinNode, MakeTokens
+from gpuyard.tasks.cluster import FetchKubeconfig, IdentifyCluster, JoinNode, MakeTokens
 from gpuyard.tasks.gpus import AwaitGpus, SurveyOperators
 from gpuyard.tasks.pools import AwaitNodePool, MarkNodes, RequireKarpenter
 from gpuyard.tasks.protocol import REQUEST, TASK, UPSTREAM, Context, Outcome, Task
@@ -17,6 +17,7 @@ _TASKS: tuple[type[Task], ...] = (
     AwaitGpus,
     AwaitNodePool,
     FetchKubeconfig,
+    IdentifyCluster,
     JoinNode,
     MakeTokens,
     MarkNodes,
@@ -34,7 +35,7 @@ def main() -> int:
     context = Context(
         secrets=secrets,
         upstream=json.loads(os.environ.get(UPSTREAM, "[]")),
-        succeeded_before=Outcome.read(os.environ.get("PULUMI_COMMAND_STDOUT")).ok,
+        previous=Outcome.read(os.environ.get("PULUMI_COMMAND_STDOUT")),
         report=lambda line: print(_redacted(line, secrets), file=sys.stderr, flush=True),
     )
     try:

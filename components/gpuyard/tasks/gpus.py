@@ -23,6 +23,8 @@ class SurveyOperators(Task):
     # Where ours is to go; None to use someone else's.
     namespace: str | None = None
     with_nfd: bool = True
+    # Lets the next run tell whether the operands will restart.
+    fingerprint: str | None = None
 
     def perform(self, context: Context) -> None:
         api = self.access.open(context)
@@ -55,7 +57,7 @@ class AwaitGpus(Task):
         if self.node and not Outcome.read(context.upstream[0]).ok:
             return  # its join has failed, and the verdict says why
         watch = _Watch(self, self.access.open(context))
-        if context.succeeded_before and watch.looks_done():
+        if context.previous.ok and watch.looks_done():
             time.sleep(_SETTLING_SECONDS)
         wait_for("the GPUs", watch.obstacle, seconds(self.timeout), context.report, watch.evidence)
 

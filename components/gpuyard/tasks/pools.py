@@ -42,6 +42,8 @@ class RequireKarpenter(PoolTask):
     kind = "require-karpenter"
 
     node_class: NodeClassRef
+    # Lets the next run tell whether the template has changed.
+    fingerprint: str | None = None
 
     def perform(self, context: Context) -> None:
         if missing := missing_part(self.access.open(context), self.node_class):

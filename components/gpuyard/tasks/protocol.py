@@ -24,6 +24,8 @@ KUBECONFIG_SECRET = "cluster/kubeconfig"
 class Outcome(Model):
     ok: bool
     error: str | None = None
+    # The cluster that the task worked on, where it matters that this stays the same.
+    cluster: str | None = None
 
     @classmethod
     def read(cls, stdout: str | None) -> "Outcome":
@@ -37,7 +39,7 @@ class Outcome(Model):
 class Context:
     secrets: Mapping[str, str]
     upstream: list[str]
-    succeeded_before: bool
+    previous: Outcome
     report: Report
 
 

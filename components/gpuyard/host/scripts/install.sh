@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Verifies the files in STAGING against their checksums, and only then installs them. Starts nothing.
-cd "$STAGING"
+cd "$STAGING" || exit
 trap 'rm -rf "$STAGING"' EXIT
 
 for file in "$TARBALL" $IMAGES; do

@@ -29,7 +29,7 @@ ss -Hltnp | while read -r _ _ _ address _ users; do
 done
 
 for device in /sys/bus/pci/devices/*; do
-  read -r vendor <"$device/vendor" && read -r class <"$device/class" && read -r id <"$device/device" || continue
+  { read -r vendor <"$device/vendor" && read -r class <"$device/class" && read -r id <"$device/device"; } || continue
   # Only display and 3D controllers: NVSwitches and audio functions are NVIDIA's too, and so are virtual functions.
   [[ $vendor == 0x10de && $class == 0x030[02]* && ! -e $device/physfn ]] && fact gpus "${id#0x}"
 done

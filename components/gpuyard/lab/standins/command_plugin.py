@@ -13,6 +13,7 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.json_format import MessageToDict, ParseDict
 from google.protobuf.struct_pb2 import Struct
 from pulumi.runtime.proto import engine_pb2, engine_pb2_grpc, plugin_pb2, provider_pb2, provider_pb2_grpc
+from pulumi.runtime.rpc import UNKNOWN
 
 _INPUTS = ("addPreviousOutputInEnv", "create", "environment", "logging", "stdin")
 
@@ -26,7 +27,7 @@ class CommandProvider(provider_pb2_grpc.ResourceProviderServicer):
 
     def Configure(self, request: Any, context: Any) -> Any:
         # Without acceptSecrets the engine unwraps secrets, and wraps the outputs of the same name again.
-        return provider_pb2.ConfigureResponse()
+        return provider_pb2.ConfigureResponse(supportsPreview=True)
 
     def Check(self, request: Any, context: Any) -> Any:
         unknown = set(request.news) - set(_INPUTS) if "command:local:Command::" in request.urn else {"type"}
@@ -42,11 +43,11 @@ class CommandProvider(provider_pb2_grpc.ResourceProviderServicer):
         return answer(changes=answer.DIFF_SOME if changed else answer.DIFF_NONE, diffs=changed)
 
     def Create(self, request: Any, context: Any) -> Any:
-        state = self._run(request.urn, MessageToDict(request.properties), {}, context)
+        state = self._run(request, MessageToDict(request.properties), {}, context)
         return provider_pb2.CreateResponse(id=secrets.token_hex(8), properties=state)
 
     def Update(self, request: Any, context: Any) -> Any:
-        state = self._run(request.urn, MessageToDict(request.news), MessageToDict(request.olds), context)
+        state = self._run(request, MessageToDict(request.news), MessageToDict(request.olds), context)
         return provider_pb2.UpdateResponse(properties=state)
 
     def Read(self, request: Any, context: Any) -> Any:
@@ -58,7 +59,9 @@ class CommandProvider(provider_pb2_grpc.ResourceProviderServicer):
     def Cancel(self, request: Any, context: Any) -> Any:
         return Empty()
 
-    def _run(self, urn: str, inputs: dict[str, Any], old: dict[str, Any], context: Any) -> Struct:
+    def _run(self, request: Any, inputs: dict[str, Any], old: dict[str, Any], context: Any) -> Struct:
+        if request.preview:
+            return ParseDict(inputs | {"stdout": UNKNOWN, "stderr": UNKNOWN}, Struct())
         printed: dict[str, list[str]] = {"stdout": [], "stderr": [], "both": []}
         environment = os.environ | inputs.get("environment", {})
         if inputs.get("addPreviousOutputInEnv", True):
@@ -72,7 +75,9 @@ class CommandProvider(provider_pb2_grpc.ResourceProviderServicer):
                 printed["both"].append(line)
                 if name in inputs.get("logging", "stdoutAndStderr").lower():
                     self._engine.Log(
-                        engine_pb2.LogRequest(severity=engine_pb2.INFO, message=line.rstrip(), urn=urn, ephemeral=True)
+                        engine_pb2.LogRequest(
+                            severity=engine_pb2.INFO, message=line.rstrip(), urn=request.urn, ephemeral=True
+                        )
                     )
 
         if "create" in inputs:

@@ -1,11 +1,11 @@
 """The checks that compare one part of a site with another."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from gpuyard.site.checks import addons, cluster, network, passthrough, pools
-from gpuyard.site.fields import secrets_in
-from gpuyard.site.findings import Finding, Place, suggest
+from gpuyard.site.checks.secrets import plain_secrets
+from gpuyard.site.findings import Finding, Place
 from gpuyard.site.model import Site
 from gpuyard.site.selection import Selection
 
@@ -24,7 +24,7 @@ def check_site(site: Site, selection: Selection, gaps: Sequence[Place] = (), who
         (lambda: cluster.hosts(site.hosts), ""),
         (lambda: cluster.tokens(site), ""),
         (lambda: network.addresses(site), ""),
-        (lambda: network.ranges(site), "rke2.podCidr rke2.serviceCidr"),
+        (lambda: network.ranges(site, len({*site.servers, *selection.pool_of})), "rke2.podCidr rke2.serviceCidr"),
         (lambda: selection.overlaps, "nodePools.*.hosts.replicas nodePools.*.hosts.selector* controlPlane*"),
         (lambda: selection.shortages, _SELECTION),
         (
@@ -35,25 +35,17 @@ def check_site(site: Site, selection: Selection, gaps: Sequence[Place] = (), who
         (lambda: pools.members(site, selection), f"{_SELECTION} hosts.*.gpus* nodePools.*.gpu"),
         (lambda: pools.instance_types(site), "catalog* nodePools.*.gpu"),
         (lambda: pools.room_for_addons(site, selection) if whole else (), f"{_SELECTION} nodePools.*.machines"),
-        (lambda: passthrough.rke2_keys(site, selection), ""),
-        (lambda: addons.of_site(site), "karpenter* gpuOperator* mirrors*"),
+        (lambda: passthrough.rke2_keys(site, selection, touched("controlPlane*", gaps)), ""),
+        (lambda: addons.operator_of(site), "gpuOperator gpuOperator.mode"),
+        (lambda: addons.karpenter_of(site), "karpenter* mirrors*"),
+        (lambda: addons.mirrors(site.mirrors), ""),
+        (lambda: pools.shared_nodes(site), "nodePools.*.nodes*"),
+        (lambda: plain_secrets(site), ""),
     ]
-    return [finding for check, needs in checks if not _touched(needs, gaps) for finding in check()]
+    return [finding for check, needs in checks if not touched(needs, gaps) for finding in check()]
 
 
-def check_secrets(model: object, known: Collection[str], place: Place = ()) -> list[Finding]:
-    return [
-        Finding(
-            at,
-            f"there is no secret named {name!r}",
-            suggest(name, known, f"Run `pulumi config set --secret --path gpuyard:secrets.{name}`"),
-        )
-        for at, name in secrets_in(model, place)
-        if name not in known
-    ]
-
-
-def _touched(patterns: str, gaps: Sequence[Place]) -> bool:
+def touched(patterns: str, gaps: Sequence[Place]) -> bool:
     """`*` alone stands for one name; at the end of a word it also takes in everything below."""
     for pattern in patterns.split():
         parts = pattern.split(".")

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterator
 
-from gpuyard.site.addons import GpuOperatorSettings, KarpenterSettings, Mirror
-from gpuyard.site.findings import Finding, suggest
+from gpuyard.site.addons import Chart, GpuOperatorSettings, KarpenterSettings, Mirror, Mirrors
+from gpuyard.site.findings import Finding, Place, suggest
 from gpuyard.site.model import Site
 from gpuyard.site.pools import NodePool
 from gpuyard.site.rke2 import release_of
@@ -20,25 +20,39 @@ _NEWEST_KNOWN_OPERATOR = (26, 7)
 _CONTAINERD_SINCE = {"2.0": {31: 6, 32: 2}, "2.1": {31: 13, 32: 9, 33: 5}}
 
 
-def of_site(site: Site) -> Iterator[Finding]:
+def operator_of(site: Site) -> Iterator[Finding]:
     yield from operator(site.operator)
+    if site.rke2 and site.operator.mode == "install":
+        yield from _containerd(site.rke2.version, site.operator)
+
+
+def karpenter_of(site: Site) -> Iterator[Finding]:
     yield from karpenter(site.karpenter, site.mirrors.charts)
     for name, pool in site.node_pools.items():
         yield from node_class(name, pool, site.karpenter.node_classes)
         if pool.karpenter and site.karpenter.mode == "none":
             remedy = "Set karpenter.mode to install or existing"
             yield Finding(("nodePools", name, "karpenter"), "the site says that it has no Karpenter", remedy)
-    if site.rke2 and site.operator.mode == "install":
-        yield from _containerd(site.rke2.version, site.operator)
-    if site.mirrors.rke2 and (site.mirrors.rke2.url or "").startswith("oci:"):
+
+
+def mirrors(given: Mirrors) -> Iterator[Finding]:
+    if given.rke2 and (given.rke2.url or "").startswith("oci:"):
         reason, remedy = "RKE2's release files are plain downloads", "Use an https URL or a path"
-        yield Finding(("mirrors", "rke2", "url"), reason, remedy, site.mirrors.rke2.url)
+        yield Finding(("mirrors", "rke2", "url"), reason, remedy, given.rke2.url)
+    yield from _home_path(given.charts, ("mirrors", "charts"))
+
+
+def _home_path(source: Chart | Mirror | None, place: Place) -> Iterator[Finding]:
+    if source and source.path and source.path.startswith("~"):
+        remedy = "Write a path from Pulumi.yaml's folder, or an absolute one"
+        yield Finding((*place, "path"), "Helm does not expand ~", remedy, source.path)
 
 
 def operator(settings: GpuOperatorSettings) -> Iterator[Finding]:
     if settings.mode != "install":
         yield from _unused("gpuOperator", settings.mode, chart=settings.chart.model_fields_set, values=settings.values)
         return
+    yield from _home_path(settings.chart, ("gpuOperator", "chart"))
     release = release_of(settings.version)[:2]
     if release < (25, 10):
         reason = "releases before v25.10 do not use CDI, and every GPU pod would need a RuntimeClass"
@@ -50,7 +64,9 @@ def operator(settings: GpuOperatorSettings) -> Iterator[Finding]:
             yield Finding(
                 ("gpuOperator", "values", key),
                 "the chart has no such value, and would ignore it",
-                suggest(key.partition(".")[0], _OPERATOR_SECTIONS, "Remove it; `helm show values` lists them"),
+                "Nest the keys, as in {mig: {strategy: mixed}}"
+                if "." in key
+                else suggest(key, _OPERATOR_SECTIONS, "Remove it; `helm show values` lists them"),
                 severity="warning" if release > _NEWEST_KNOWN_OPERATOR else "error",
             )
 
@@ -62,6 +78,7 @@ def uses_nri(settings: GpuOperatorSettings) -> bool:
 
 def karpenter(settings: KarpenterSettings, mirror: Mirror | None) -> Iterator[Finding]:
     chart = settings.chart
+    yield from _home_path(chart, ("karpenter", "chart"))
     if settings.mode != "install":
         yield from _unused("karpenter", settings.mode, chart=chart, values=settings.values)
     elif not (chart and (chart.path or (chart.name and chart.version and (chart.repository or mirror)))):

@@ -6,6 +6,7 @@ from ipaddress import ip_address, ip_network
 
 from gpuyard.site.findings import Finding
 from gpuyard.site.model import Site
+from gpuyard.site.rke2 import Rke2
 
 
 def addresses(site: Site) -> Iterator[Finding]:
@@ -26,7 +27,7 @@ def addresses(site: Site) -> Iterator[Finding]:
             yield Finding(("rke2", "endpoint", "address"), reason, "Use your balancer or a server's address", address)
 
 
-def ranges(site: Site) -> Iterator[Finding]:
+def ranges(site: Site, nodes: int) -> Iterator[Finding]:
     if site.rke2 is None:
         return
     pods, services = ip_network(site.rke2.pod_cidr), ip_network(site.rke2.service_cidr)
@@ -34,6 +35,8 @@ def ranges(site: Site) -> Iterator[Finding]:
         yield Finding(("rke2", "serviceCidr"), f"podCidr is IPv{pods.version}", "Use one IP version", str(services))
     elif pods.overlaps(services):
         yield Finding(("rke2", "serviceCidr"), f"it overlaps podCidr, {pods}", "Choose separate ranges", str(services))
+
+    yield from _room(site.rke2, nodes)
 
     taken = {name: ip_address(host.address) for name, host in site.hosts.items()}
     for name, address in taken.items():
@@ -47,3 +50,17 @@ def ranges(site: Site) -> Iterator[Finding]:
         if inside := [f"{name} ({address})" for name, address in taken.items() if address in network]:
             reason = f"the range contains {inside[0]}" + (f" and {len(inside) - 1} more" if inside[1:] else "")
             yield Finding(("rke2", key), reason, f"Set {key} to a range that your network does not use", str(network))
+
+
+def _room(rke2: Rke2, nodes: int) -> Iterator[Finding]:
+    pods = ip_network(rke2.pod_cidr)
+    own_size = "node-cidr-mask-size" in str(rke2.config.get("kube-controller-manager-arg"))
+    if pods.version == 4 and not own_size and (fit := pods.num_addresses // 256) < nodes:
+        reason = f"each node takes a /24 of it, so {fit} of the {nodes} nodes fit"
+        yield Finding(("rke2", "podCidr"), reason, "Use a larger range, such as a /16", rke2.pod_cidr)
+    with suppress(ValueError):
+        if ip_address(dns := str(rke2.config.get("cluster-dns"))) not in ip_network(rke2.service_cidr):
+            remedy = "Remove it: RKE2 takes the range's tenth address"
+            yield Finding(
+                ("rke2", "config", "cluster-dns"), f"it is outside serviceCidr, {rke2.service_cidr}", remedy, dns
+            )

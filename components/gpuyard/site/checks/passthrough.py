@@ -1,5 +1,6 @@
 """Checks of what is passed through to RKE2, which would ignore most of these mistakes."""
 
+import re
 from collections.abc import Iterator
 
 from gpuyard.site import rke2_keys as known
@@ -31,13 +32,15 @@ _OWN_WAY = {
         "Remove it: every server is a node that runs etcd and the API server",
     ),
 }
+_ONE_NODES_OWN = ("advertise-address", "node-external-ip", "node-external-dns", "node-internal-dns")
+_KUBELET_FLAGS = {"register-with-taints": "node-taint", "node-labels": "node-label", "hostname-override": "node-name"}
 
 
-def rke2_keys(site: Site, selection: Selection) -> Iterator[Finding]:
+def rke2_keys(site: Site, selection: Selection, servers_unknown: bool) -> Iterator[Finding]:
     if site.rke2 is None:
         return
     newer = release_of(site.rke2.version)[:3] > known.KNOWN_RELEASE
-    servers = set(site.servers)
+    servers = set(site.hosts if servers_unknown else site.servers)
     yield from _config(site.rke2.config, ("rke2",), "all", newer)
     if site.control_plane:
         yield from _config(site.control_plane.rke2.config, ("controlPlane", "rke2"), "all", newer)
@@ -66,6 +69,10 @@ def _config(config: Passthrough, owner: Place, servers_reached: str, newer: bool
             yield Finding(place, "only servers take this key", "Move it under controlPlane.rke2.config")
         elif servers_reached == "some" and key in known.SAME_ON_ALL_SERVERS:
             yield Finding(place, "all servers must agree on this key", "Move it under controlPlane.rke2.config")
+        elif key in _ONE_NODES_OWN and owner[0] != "hosts":
+            yield Finding(place, "every node would claim this one address", "Move it under a host's rke2.config", value)
+        elif key == "kubelet-arg" and (flag := next((f for f in _KUBELET_FLAGS if f"{f}=" in str(value)), None)):
+            yield Finding(place, f"gpuyard decides the kubelet's {flag}", _OWN_WAY[_KUBELET_FLAGS[flag]], value)
         elif written != key and known.SERVER_KEYS[key] != "list":
             yield Finding(place, "only a list can be appended to", f"Write {key}, without the +")
         elif secret_name(value) is None:
@@ -88,7 +95,14 @@ def _value(key: str, value: object, place: Place) -> Iterator[Finding]:
         yield Finding(place, "this would be stored in plain state", "Write {secret: NAME}")
     elif any(type(item) is not expected and secret_name(item) is None for item in items):
         remedy = "Put text in quotes" if expected is str else "Write it without quotes"
+        remedy = "Give a value, or remove the key" if value in (None, "") else remedy
+        remedy = "Write it as [name=value, ...]" if kind == "list" and isinstance(value, dict) else remedy
         yield Finding(place, f"RKE2 expects {_TYPES[kind]}" + (" of text" if kind == "list" else ""), remedy, value)
+    elif key == "disable":
+        for item in (item for item in items if f"rke2-{item}" in known.BUNDLED_CHARTS):
+            yield Finding(place, "RKE2 has no chart of this name, and would ignore it", f"Use rke2-{item}", item)
+    elif kind == "duration" and not re.fullmatch(r"([\d.]+(ms|s|m|h))+", str(value)):
+        yield Finding(place, "not a duration", "Write one such as 5m", value)
     elif key in known.CHOICES:
         for item in (part for text in items if isinstance(text, str) for part in text.split(",")):
             if item not in known.CHOICES[key]:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from gpuyard.site.findings import Finding, Place
-from gpuyard.site.labels import DRIVER_LABEL, GPU_RESOURCE, in_domain
+from gpuyard.site.findings import Finding, Place, suggest
+from gpuyard.site.labels import DRIVER_LABEL, GPU_RESOURCE, in_domain, kubelet_may_set
 from gpuyard.site.model import Site
 from gpuyard.site.pools import NodePool
 from gpuyard.site.selection import Selection
 
 _SET_BY_KUBELET = ("kubernetes.io/hostname", "kubernetes.io/arch", "kubernetes.io/os")
+_RESOURCES = ("cpu", "memory", "ephemeral-storage", "pods", "nodes", GPU_RESOURCE)
 _MAKE_GPU_POOL = "Add `gpu: {}` to the pool, so that its nodes are tainted and their GPUs are verified"
 
 
@@ -46,6 +47,18 @@ def labels_and_taints(place: Place, pool: NodePool) -> Iterator[Finding]:
         seen.add(taint.identity)
     if pool.karpenter is None:
         return
+    for key in (key for key in pool.labels if not kubelet_may_set(key) and key not in _SET_BY_KUBELET):
+        reason, remedy = (
+            "Karpenter before 1.9 refuses most labels of this domain",
+            "Check its version, or use another key",
+        )
+        yield Finding((*place, "labels", key), reason, remedy, severity="warning")
+    for key in pool.karpenter.limits:
+        if key not in _RESOURCES and ("/" not in key or key.lower() in (GPU_RESOURCE, f"{GPU_RESOURCE}s")):
+            remedy = f"Use {GPU_RESOURCE}" if "gpu" in key.lower() else suggest(key, _RESOURCES)
+            yield Finding(
+                (*place, "karpenter", "limits", key), "no node has this resource, so it limits nothing", remedy
+            )
     for taint in pool.karpenter.startup_taints:
         if taint.key == GPU_RESOURCE or taint.identity in seen:
             reason = "nothing removes this taint, so Karpenter would never count the node as initialised"
@@ -80,6 +93,19 @@ def members(site: Site, selection: Selection) -> Iterator[Finding]:
             if pool.labels.get(key, value) != value:
                 reason = f"its pool, {pool_name}, sets this label to {pool.labels[key]!r}"
                 yield Finding(("hosts", name, "labels", key), reason, "Set it in one place", value)
+
+
+def shared_nodes(site: Site) -> Iterator[Finding]:
+    selectors = {name: pool.nodes.selector for name, pool in site.node_pools.items() if pool.nodes}
+    for name, selector in selectors.items():
+        for key, value in site.node_pools[name].labels.items():
+            if selector.get(key, value) != value:
+                reason = "it would overwrite the label that picks the pool's nodes"
+                yield Finding(("nodePools", name, "labels", key), reason, "Use another key", value)
+        for other, wider in selectors.items():
+            if wider.items() < selector.items() or (wider == selector and other < name):
+                reason = f"all of its nodes are in the pool {other} too"
+                yield Finding(("nodePools", name, "nodes", "selector"), reason, "Select different nodes")
 
 
 def instance_types(site: Site) -> Iterator[Finding]:

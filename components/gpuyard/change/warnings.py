@@ -1,0 +1,51 @@
+"""Changes that are allowed, but that make Kubernetes, Karpenter or the operator disturb running work."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from gpuyard.render.nodes import WantedNode
+from gpuyard.render.releases import Release
+from gpuyard.site import Finding
+from gpuyard.site.findings import some_of
+
+_WHEN = "Apply it when those nodes may lose their work"
+# A change to any other section of the chart's values leaves the driver and containerd alone.
+_RESTARTING_SECTIONS = ("cdi", "daemonsets", "driver", "hostPaths", "toolkit", "validator")
+
+
+def fingerprint(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def operator_fingerprint(version: str, release: Release) -> str:
+    return fingerprint([version, *(release.values.get(section) for section in _RESTARTING_SECTIONS)])
+
+
+def template_fingerprint(node_pool: Mapping[str, Any]) -> str:
+    return fingerprint(node_pool["spec"]["template"])
+
+
+def operator_restarts() -> Finding:
+    reason = (
+        "its version, tolerations, driver or toolkit change, so the operator restarts its pods on every GPU node; "
+        "that can evict GPU pods and restart RKE2"
+    )
+    return Finding(("gpuOperator",), reason, _WHEN, severity="warning")
+
+
+def karpenter_replaces(pool: str) -> Finding:
+    reason = "the NodePool's template changes, so Karpenter may replace the pool's nodes, within its budgets"
+    return Finding(("nodePools", pool), reason, _WHEN, severity="warning")
+
+
+def evictions(members: Mapping[str, WantedNode], wanted: Mapping[str, WantedNode]) -> Iterator[Finding]:
+    reached: dict[tuple[str, str], list[str]] = {}
+    for name in sorted(members.keys() & wanted.keys()):
+        for taint in set(wanted[name].taints) - set(members[name].taints):
+            if taint.effect == "NoExecute" and (pool := wanted[name].pool):
+                reached.setdefault((pool, str(taint)), []).append(name)
+    for (pool, added), names in sorted(reached.items()):
+        reason = f"it evicts every pod on {some_of(names)} that does not tolerate it"
+        yield Finding(("nodePools", pool, "taints"), reason, _WHEN, added, "warning")
