@@ -34,6 +34,8 @@ def helm_release(
         repository_opts=v3.RepositoryOptsArgs(repo=release.repository) if release.repository else None,
         values=resolved(release.values, secrets),
         allow_null_values=True if _DROPS_BLANK_VALUES else None,
+        # Without it, Helm keeps the old values when the last one is taken out of the site.
+        reset_values=True,
         timeout=seconds(timeout),
         opts=opts,
     )

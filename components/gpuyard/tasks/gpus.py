@@ -81,8 +81,8 @@ class _Watch:
         nodes = {node["metadata"]["name"]: node for node in found if "deletionTimestamp" not in node["metadata"]}
         if self._names is None:
             if faults := intolerance(find_installed(self._api), task.taints):
-                who = ", ".join(sorted(nodes)) or "its nodes"
-                raise Failure(f"no GPUs on {who}: {'; '.join(faults)}. Add the toleration to those chart values.")
+                where = f" on {', '.join(sorted(nodes))}" if nodes and not task.node else ""
+                raise Failure(f"no GPUs{where}: {'; '.join(faults)}. Add the toleration to those chart values.")
             # Nodes that come later are not this run's to wait for.
             self._names = {task.node} if task.node else set(nodes)
         if task.node and not nodes:

@@ -8,7 +8,7 @@ from gpuyard import build_site, read_stack_config
 def drop_toleration(resource):
     if resource.type_ != "kubernetes:helm.sh/v3:Release" or resource.name != "gpu-operator":
         return None
-    tolerations = resource.props.values["daemonsets"]["tolerations"]
+    tolerations = resource.props["values"]["daemonsets"]["tolerations"]
     tolerations[:] = [each for each in tolerations if each["key"] != "team"]
     return pulumi.ResourceTransformationResult(resource.props, resource.opts)
 
