@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+ALONE := tests/lab/test_leaves_nothing.py
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
 .PHONY: setup demo lab-shell lab-down test lint
@@ -19,7 +20,8 @@ lab-down: .venv/.lab
 test: lint
 	$(BIN)/pytest tests/unit
 	$(BIN)/gpuyard-lab tools
-	$(BIN)/pytest tests/lab --verbose
+	$(BIN)/pytest tests/lab --verbose --numprocesses=2 --dist=loadfile --ignore=$(ALONE)
+	$(BIN)/pytest $(ALONE) --verbose
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

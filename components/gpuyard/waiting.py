@@ -17,6 +17,10 @@ class Unreachable(Failure):
     """A failure that may pass, so a wait goes on."""
 
 
+class Expired(Failure):
+    """A wait has reached its deadline."""
+
+
 def wait_for(
     what: str, obstacle: Callable[[], str | None], seconds: float, report: Report, evidence: Callable[[], str]
 ) -> None:
@@ -33,7 +37,7 @@ def wait_for(
             report(f"waiting for {what}: {found.splitlines()[0]}")
         last = found
         if time.monotonic() >= deadline:
-            raise Failure(f"gave up on {what} after {seconds:.0f}s: {found}\n{_gather(evidence)}".rstrip())
+            raise Expired(f"gave up on {what} after {seconds:.0f}s: {found}\n{_gather(evidence)}".rstrip())
         time.sleep(max(0, min(pause, deadline - time.monotonic())))
         pause = min(pause * 1.2, _LONGEST_PAUSE)
 

@@ -94,7 +94,7 @@ def first_run(host_tools, tmp_path_factory):
         lab.configure("odd", site_for(lab))
         set_secret(lab, "login", PASSWORD)
         set_secret(lab, "wrong", "not the password")
-        said = must_fail(up(lab))
+        said = must_fail(up(lab, "--parallel", "2"))
         verdict = said[said.rindex("exit status 1") :]
         yield (
             lab,

@@ -50,7 +50,7 @@ def test_the_arm64_stack_from_a_web_mirror(host_tools, tmp_path):
         assert len(files.split()) == 2
 
         set_secret(lab, "token", "another token")
-        assert "[config-drift]" in must_fail(up(lab))
+        assert "[token-changed]" in must_fail(up(lab))
 
 
 @pytest.fixture

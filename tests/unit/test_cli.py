@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from gpuyard.cli.main import main
-from support.sites import ROOT, local
+from support.sites import REMOVE, ROOT, local
 
 
 @pytest.fixture
@@ -43,6 +43,13 @@ def test_check_runs_the_policy_rules(run):
     code, out, _ = run("check", local({"nodePools.burst.gpu.taint": False}))
     assert code == 1
     assert "gpu-pools-are-tainted" in out
+
+
+def test_check_judges_a_change_from_a_previous_site(run):
+    code, out, _ = run("check", local({"hosts.gpu-01.state": "absent"}), "--previous", "local", "--json")
+    assert (code, json.loads(out)["hosts"]["gpu-01"], json.loads(out)["hosts"]["gpu-03"]) == (0, "free", "training")
+    code, out, _ = run("check", local({"rke2.cni": "canal", "nodePools.burst": REMOVE}), "--previous", "local")
+    assert (code, "cannot change on a live cluster" in out, "nodePools.burst" in out) == (1, True, True)
 
 
 def test_an_unknown_stack_gets_a_suggestion(run):

@@ -1,6 +1,6 @@
 import pytest
 
-from gpuyard.host.checks import preflight
+from gpuyard.host.checks import preflight, quorum_faults
 from gpuyard.host.facts import Claim, parse_facts
 from support.hosts import NODES, SERVERS, fresh, live
 
@@ -67,6 +67,31 @@ def test_a_closed_etcd_port_names_both_servers_and_a_server_not_yet_started_is_n
     facts = fresh(node, open_ports=fresh(node).open_ports - {("192.0.2.11", 2379)})
     [fault] = preflight(node, facts, node.peers, was_member=False)
     assert fault.reason == "cp-2 cannot reach cp-1 (192.0.2.11) on TCP 2379"
+
+
+@pytest.mark.parametrize(
+    ("up", "down", "leaves", "allowed"),
+    [
+        (2, 0, False, True),
+        (1, 1, False, False),
+        (3, 1, False, True),
+        (2, 2, False, False),
+        (0, 0, False, True),
+        (1, 0, False, True),
+        (1, 0, True, True),
+        (1, 1, True, False),
+        (2, 1, True, True),
+        (0, 0, True, False),
+    ],
+)
+def test_a_server_restarts_or_leaves_only_if_etcd_can_do_without_it(up, down, leaves, allowed):
+    node, others = NODES["cp-2"], {f"s{n}": f"192.0.2.{100 + n}" for n in range(up + down)}
+    ports = {(address, port) for address in list(others.values())[:up] for port in (2379, 2380, 6443, 9345)}
+    assert any(quorum_faults(node, live(node, open_ports=frozenset(ports)), others, leaves)) != allowed
+
+
+def test_a_host_that_was_given_up_must_be_wiped_before_it_joins_again():
+    assert codes(GPU.model_copy(update={"life": 1}), live(GPU)) == ["earlier-life"]
 
 
 def test_the_founder_never_founds_a_second_cluster():

@@ -4,7 +4,7 @@ import yaml
 from gpuyard.render.node_files import CONFIG_FILE, chart_values_file, node_files, registration
 from gpuyard.render.scheduling import untolerated
 from gpuyard.site.fields import secrets_in
-from gpuyard.tasks.cluster import JoinNode
+from gpuyard.tasks.nodes import JoinNode
 from support.sites import local, rendered, stack
 
 

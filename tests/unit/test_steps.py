@@ -23,6 +23,27 @@ def test_a_join_that_never_finished_takes_a_corrected_config():
     )
 
 
+def test_a_members_new_revision_allows_a_drained_restart_and_only_if_something_differs():
+    node, changed = NODE.model_copy(update={"revision": 1}), FILES | {CONFIG_FILE: "new"}
+    assert decide(node, live(NODE), changed, was_member=True) == Steps(
+        drain=True, write={CONFIG_FILE: "new"}, start=True
+    )
+    assert decide(node, live(NODE), FILES, was_member=True) == Steps()
+    assert decide(node, live(NODE), changed, was_member=False).drift
+    assert decide(NODE, live(NODE), changed, was_member=True).drift
+
+
+def test_a_restart_that_was_cut_short_is_finished_without_another_drain():
+    claim = live(NODE).claim.model_copy(update={"restarting": True})
+    assert decide(NODE, live(NODE, claim=claim), FILES, was_member=True) == Steps(start=True)
+
+
+def test_no_revision_applies_another_token():
+    claim = live(NODE).claim.model_copy(update={"tokens": "old"})
+    steps = decide(NODE.model_copy(update={"revision": 1}), live(NODE, claim=claim), FILES, True, "new")
+    assert ([fault.code for fault in steps.drift], steps.start) == (["token-changed"], False)
+
+
 def test_new_labels_restart_nothing():
     assert decide(NODE, live(NODE), FILES | {REGISTRATION_FILE: "new"}) == Steps(write={REGISTRATION_FILE: "new"})
 

@@ -1,19 +1,24 @@
-"""Changes that gpuyard cannot make to a running cluster. They are refused before anything is touched."""
+"""Changes that cannot be made safely to a running cluster. They are refused before anything is touched."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from gpuyard.render.nodes import WantedNode
 from gpuyard.site import Finding, NodePool
 from gpuyard.site.findings import some_of
+from gpuyard.site.rke2 import release_of
+from gpuyard.site.rke2_keys import SAME_ON_ALL_SERVERS
 
 _UNDO = "Put it back as it was"
+_REJOIN = "Put it back, let the node leave with state: absent, and then join it anew"
+# Servers must agree on these, so they cannot change one at a time.
+_FIXED_KEYS = SAME_ON_ALL_SERVERS | {"cni"}
 
 
 def refuse_node_changes(members: Mapping[str, WantedNode], wanted: Mapping[str, WantedNode]) -> list[Finding]:
     """One finding for each kind of change, however many nodes it reaches."""
     reached: dict[Finding, list[str]] = {}
-    for name, member in sorted(members.items()):
-        for finding in _changes(member, wanted.get(name)):
+    for name in sorted(members.keys() & wanted.keys()):
+        for finding in _changes(members[name], wanted[name]):
             reached.setdefault(finding, []).append(name)
     return [
         Finding(finding.place, f"{finding.reason} ({some_of(names)})", finding.remedy, finding.value)
@@ -33,31 +38,52 @@ def refuse_pool_changes(sources: Mapping[str, str], pools: Mapping[str, NodePool
             yield Finding(("nodePools", name), reason, _UNDO)
 
 
-def _changes(old: WantedNode, new: WantedNode | None) -> Iterator[Finding]:
-    host = ("hosts", old.name)
-    if new is None:
-        yield Finding(("hosts",), "removing or renaming a live node is not supported yet", "Put it back in its pool")
+def refuse_version_changes(
+    members: Mapping[str, WantedNode], wanted: Mapping[str, WantedNode], unfinished: Sequence[str]
+) -> Iterator[Finding]:
+    """`unfinished` are the nodes that the last roll has not finished, in order."""
+    target = next((node.version for node in wanted.values()), None)
+    running = sorted({member.version for member in members.values()}, key=release_of)
+    if target is None or not running:
         return
+    place, oldest, newest = ("rke2", "version"), running[0], running[-1]
+    reverts = unfinished and target in running and _minor(target) == _minor(newest)
+    if _minor(target) > _minor(oldest) + 1:
+        reason = f"nodes run {oldest}, and Kubernetes cannot skip a minor release"
+        yield Finding(place, reason, f"Upgrade every node to v1.{_minor(oldest) + 1} first", target)
+    elif release_of(target) < release_of(newest) and not reverts:
+        reason = f"nodes run {newest}, and RKE2 cannot be downgraded"
+        yield Finding(place, reason, "Go forward, or restore the snapshot from before the upgrade", target)
+    elif _minor(target) > _minor(newest) and unfinished and members[unfinished[0]].role == "agent":
+        reason = f"the last roll stopped at {unfinished[0]}, which would get ahead of the servers"
+        yield Finding(place, reason, "Finish that roll first", target)
+
+
+def _minor(version: str) -> int:
+    return release_of(version)[1]
+
+
+def _changes(old: WantedNode, new: WantedNode) -> Iterator[Finding]:
+    host = ("hosts", old.name)
     if old.cluster != new.cluster:
         yield Finding(("name",), f"live nodes belong to {old.cluster}", _UNDO, new.cluster)
-    if old.version != new.version:
-        reason = f"changing the version of live nodes, {old.version}, is not supported yet"
-        yield Finding(("rke2", "version"), reason, _UNDO, new.version)
+        return
     if old.address != new.address:
-        yield Finding((*host, "address"), f"a live node keeps its address, {old.address}", _UNDO, new.address)
+        yield Finding((*host, "address"), f"a live node keeps its address, {old.address}", _REJOIN, new.address)
     if old.arch != new.arch:
-        yield Finding((*host, "arch"), f"the live node is {old.arch}", _UNDO, new.arch)
+        yield Finding((*host, "arch"), f"the live node is {old.arch}", _REJOIN, new.arch)
     if old.role != new.role:
-        yield Finding(("controlPlane", "hosts"), f"a live {old.role} cannot become a {new.role}", _UNDO)
+        yield Finding(("controlPlane", "hosts"), f"a live {old.role} cannot change its role", _REJOIN)
         return
     if old.pool and not new.pool:
         yield Finding(("nodePools", old.pool), "a server that leaves its pool would evict its workloads", _UNDO)
     elif old.driver and old.driver != new.driver:
         reason = "changing the driver's source would take the GPUs from running jobs"
-        yield Finding(("nodePools", str(new.pool), "gpu", "driver"), reason, _UNDO)
-    differing = {key for key in old.config.keys() | new.config.keys() if old.config.get(key) != new.config.get(key)}
-    if keys := sorted(differing - ({"node-ip"} if old.address != new.address else set())):
-        reason = f"changing RKE2's {', '.join(keys)} needs a restart, and restarting live nodes is not supported yet"
-        yield Finding(("rke2",), reason, _UNDO)
-    if old.chart_values != new.chart_values:
-        yield Finding(("rke2", "chartValues"), "changing them on a live cluster is not supported yet", _UNDO)
+        yield Finding(("nodePools", str(new.pool), "gpu", "driver"), reason, _REJOIN)
+    if old.endpoint != new.endpoint:
+        yield Finding(("rke2", "endpoint"), f"moving it from {old.endpoint} is not supported yet", _UNDO, new.endpoint)
+    if old.data_dir != new.data_dir:
+        yield Finding(("rke2", "config", "data-dir"), "a live node would lose its data", _REJOIN)
+    if keys := sorted(key for key in _FIXED_KEYS if old.config.get(key) != new.config.get(key)):
+        reason = f"RKE2's {', '.join(keys)} cannot change on a live cluster"
+        yield Finding(("rke2",), reason, "Put it back, or build a new cluster")

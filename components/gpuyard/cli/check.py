@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 
-from gpuyard.cli.review import Review, review_site
+from gpuyard.cli.review import Review, review_change, review_site
 from gpuyard.cli.table import table
 from gpuyard.render.rendering import FREE, Rendering
 from gpuyard.site import NodePool
@@ -11,8 +11,8 @@ from gpuyard.site.findings import errors_in, some_of
 from gpuyard.site.labels import GPU_RESOURCE
 
 
-def run(name: str, as_json: bool) -> int:
-    review = review_site(name)
+def run(name: str, as_json: bool, previous: str | None = None) -> int:
+    review = review_site(name) if previous is None else review_change(name, previous)
     print(json.dumps(_report(review), indent=2) if as_json else _text(review))
     return 0 if review.rendering else 1
 

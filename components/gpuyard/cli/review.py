@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpuyard.render.rendering import Rendering
+from gpuyard.change.plan import plan_change
+from gpuyard.change.refusals import refuse_pool_changes
+from gpuyard.render.rendering import Rendering, render_site
 from gpuyard.render.scheduling import POOL_TYPE, pool_summary
 from gpuyard.render.validation import check_document
 from gpuyard.site import Finding, Site, SiteError
@@ -42,6 +44,23 @@ def review_site(name: str) -> Review:
         ]
     findings.sort(key=lambda finding: source.line_of(finding.place))
     return Review(None if errors_in(findings) else rendering, findings, source)
+
+
+def review_change(name: str, previous: str) -> Review:
+    """The verdicts that `pulumi preview` would give if all of `previous` were live."""
+    review, old = review_site(name), review_site(previous)
+    if old.rendering is None:
+        return old
+    if review.rendering is None:
+        return review
+    site, members = review.rendering.site, old.rendering.nodes
+    rendering = render_site(site, members)
+    live_pools = {
+        key: pool.sources[0] for key, pool in old.rendering.site.node_pools.items() if pool.karpenter or pool.nodes
+    }
+    findings = [*review.findings, *errors_in(rendering.findings), *plan_change(site, members, rendering.nodes).findings]
+    findings += refuse_pool_changes(live_pools, site.node_pools)
+    return Review(None if errors_in(findings) else rendering, findings, review.source)
 
 
 def _policy_findings(site: Site) -> Iterator[Finding]:

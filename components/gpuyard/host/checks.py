@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import get_args
 
+from gpuyard.change.membership import quorum
 from gpuyard.host.facts import Facts
 from gpuyard.host.ports import JOIN_PORTS, own_ports, server_ports
 from gpuyard.render.node_files import CONFIG_FILE, REGISTRATION_FILE, chart_values_file
@@ -31,7 +32,7 @@ class Fault:
 def preflight(node: WantedNode, facts: Facts, servers: Mapping[str, str], was_member: bool) -> list[Fault]:
     faults = [*_access(facts), *_address(node, facts), *_gpus(node, facts)]
     if facts.sudo_error is None:
-        faults += _ownership(node, facts, was_member)
+        faults += ownership(node, facts, was_member)
     # The rest decide whether a node can join, which a live one has settled.
     if not (facts.claim and facts.claim.joined):
         faults += [*_system(node, facts), *_own_ports(node, facts), *_reach(node, facts, servers)]
@@ -95,17 +96,19 @@ def _cards(counts: Counter[str]) -> str:
     return ", ".join(f"{count} x {model}" for model, count in sorted(counts.items())) or "no NVIDIA GPU"
 
 
-def _ownership(node: WantedNode, facts: Facts, was_member: bool) -> Iterator[Fault]:
+def ownership(node: WantedNode, facts: Facts, was_member: bool) -> Iterator[Fault]:
     claim = facts.claim
     ours = (CONFIG_FILE, REGISTRATION_FILE, chart_values_file(node))
     running = [u for u in ("rke2-server", "rke2-agent") if facts.units.get(u) in ("active", "activating")]
     if claim and (claim.cluster, claim.node, claim.role) != (node.cluster, node.name, node.role):
         yield Fault("other-node", f"it is already the {claim.role} {claim.node} of {claim.cluster}", _WIPE)
+    elif claim and claim.life < node.life:
+        yield Fault("earlier-life", "it still has the RKE2 of the node that was given up as lost", _WIPE)
     elif claim is None and (running or facts.rke2_data or facts.rke2_rpm or CONFIG_FILE in facts.files):
         yield Fault("foreign-rke2", "it has an RKE2 that gpuyard did not set up", _WIPE)
     elif claim is None and was_member:
-        reason = "it was a member, and its RKE2 is gone; joining a rebuilt host again is not supported yet"
-        yield Fault("host-rebuilt", reason, "Check that the address still leads to the same machine")
+        remedy = "If it was rebuilt, run once with state: lost, and then let it join again"
+        yield Fault("host-rebuilt", "it was a member, and its RKE2 is gone", remedy)
     elif others := sorted(facts.files.keys() - set(ours)):
         reason = f"{', '.join(others)} would override the site's RKE2 settings"
         yield Fault("foreign-config", reason, "Move those settings into rke2.config, and remove the files")
@@ -144,3 +147,19 @@ def _reach(node: WantedNode, facts: Facts, servers: Mapping[str, str]) -> Iterat
     if silent and (node.endpoint, SUPERVISOR_PORT) in facts.open_ports:
         reason = f"{node.endpoint} accepts connections on {SUPERVISOR_PORT}, but no RKE2 server answers there"
         yield Fault("endpoint-silent", reason, "Make the balancer pass TCP through to the servers")
+
+
+def quorum_faults(node: WantedNode, facts: Facts, others: Mapping[str, str], leaves: bool) -> Iterator[Fault]:
+    """Whether etcd can do without this server. `others` are the other members, as the cluster itself lists them."""
+    down = sorted(
+        name
+        for name, address in others.items()
+        if any((address, p) not in facts.open_ports for p in server_ports(node))
+    )
+    needed = quorum(len(others) if leaves else len(others) + 1)
+    if leaves and not others:
+        yield Fault("quorum", "it is the last server", "Let another server join first")
+    # With all others up, a cluster of one or two has no way to restart but through a short outage.
+    elif down and len(others) - len(down) < needed:
+        reason = f"{', '.join(down)} is down, so etcd would lose its quorum without {node.name}"
+        yield Fault("quorum", reason, "Bring that server back, or remove it with state: lost")

@@ -26,6 +26,13 @@ class Claim(Model):
     node: str
     role: str
     joined: bool = False
+    life: int = 0
+    # The last revision that was carried through.
+    revision: int = 0
+    # From the end of a drain until the node is healthy again.
+    restarting: bool = False
+    # Tells a changed token, which no restart can apply, from other changes to the config.
+    tokens: str = ""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from gpuyard.host.checks import Fault
@@ -20,7 +21,8 @@ def mirror_faults(node: WantedNode) -> Iterator[Fault]:
         yield Fault("mirror-incomplete", reason, "Download them from RKE2's release into that folder")
 
 
-def install_rke2(shell: Shell, node: WantedNode, report: Report) -> None:
+def stage_rke2(shell: Shell, node: WantedNode, report: Report) -> None:
+    """All that can fail about a release fails here, before a node is drained for it."""
     tarball, checksums = _release_files(node)
     folder = _local_folder(node)
     source = str(folder) if folder else f"{node.artifacts.url}/{quote(node.version)}"
@@ -37,18 +39,17 @@ def install_rke2(shell: Shell, node: WantedNode, report: Report) -> None:
             shell.run(
                 "download.sh", seconds=limit * 2, seconds_allowed=str(limit), url=f"{source}/{name}", target=target
             )
-    report(f"verifying and installing RKE2 {node.version}")
-    shell.run(
-        "install.sh",
-        seconds=600,
-        staging=_STAGING,
-        tarball=tarball,
-        checksums=checksums,
-        images=" ".join(images),
-        version=node.version,
-        source=source,
-        data_dir=node.data_dir,
-    )
+    report(f"verifying RKE2 {node.version}")
+    shell.run("verify.sh", seconds=600, checksums=checksums, version=node.version, source=source, **_staged(node))
+
+
+def install_staged(shell: Shell, node: WantedNode) -> None:
+    shell.run("install.sh", seconds=600, data_dir=node.data_dir, **_staged(node))
+
+
+def _staged(node: WantedNode) -> dict[str, Any]:
+    images = _image_archives(folder, node) if (folder := _local_folder(node)) else []
+    return {"staging": _STAGING, "tarball": _release_files(node)[0], "images": " ".join(images)}
 
 
 def write_file(shell: Shell, path: str, text: str) -> None:

@@ -21,9 +21,7 @@ def own_ports(node: WantedNode) -> tuple[int, ...]:
 
 
 def tcp_targets(node: WantedNode, servers: Mapping[str, str]) -> list[tuple[str, int]]:
-    if node.founder:
-        return []
-    endpoint = {(node.endpoint, port) for port in JOIN_PORTS}
+    endpoint = set() if node.founder else {(node.endpoint, port) for port in JOIN_PORTS}
     return sorted(endpoint | {(address, port) for address in servers.values() for port in server_ports(node)})
 
 

@@ -34,6 +34,10 @@ _REMEDIES = {
 }
 
 
+class NoLogin(Failure):
+    """The host may be dead."""
+
+
 @dataclass(frozen=True)
 class Connection:
     arguments: list[str]
@@ -71,7 +75,7 @@ def _log_in(connection: Connection, folder: Path, login: HostSsh) -> subprocess.
             break
     remedy = next((text for sign, text in _REMEDIES.items() if sign in log), "Check the address, and that it is up")
     said = " ".join(line.strip() for line in log.strip().splitlines()[-3:]).rstrip(".") or "no answer"
-    raise Failure(f"[ssh-failed] cannot log in to {login.address}: {said}. {remedy}.")
+    raise NoLogin(f"[ssh-failed] cannot log in to {login.address}: {said}. {remedy}.")
 
 
 def _start_master(connection: Connection, log_file: Path) -> subprocess.Popen[bytes]:

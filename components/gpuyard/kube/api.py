@@ -53,11 +53,17 @@ class Api:
         if self._request("PATCH", path, {}, change) is None:
             raise Unreachable(f"{path} is gone")
 
+    def post(self, path: str, body: Object) -> None:
+        self._request("POST", path, {}, body)
+
+    def delete(self, path: str) -> None:
+        self._request("DELETE", path, {})
+
     def _request(self, method: str, path: str, query: dict[str, str], body: Object | None = None) -> bytes | None:
         from kubernetes.client.exceptions import ApiException
         from urllib3.exceptions import HTTPError
 
-        headers = {"Content-Type": "application/merge-patch+json"} if body else {}
+        headers = {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
         request = self._client.param_serialize(
             method,
             path,

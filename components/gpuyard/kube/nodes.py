@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 
 from gpuyard.kube.api import Api, Object, condition, labels_of
 from gpuyard.site import Taint
@@ -21,10 +22,29 @@ def internal_addresses(node: Object) -> list[str]:
     return [each["address"] for each in node["status"].get("addresses") or () if each["type"] == "InternalIP"]
 
 
-def server_addresses(api: Api) -> dict[str, str]:
+def server_addresses(api: Api, only_ready: bool = True) -> dict[str, str]:
     servers = api.items(NODES, labelSelector="node-role.kubernetes.io/control-plane")
-    ready = {node["metadata"]["name"]: internal_addresses(node) for node in servers if not_ready(node) is None}
-    return {name: addresses[0] for name, addresses in ready.items() if addresses}
+    found = {
+        node["metadata"]["name"]: internal_addresses(node) for node in servers if not (only_ready and not_ready(node))
+    }
+    return {name: addresses[0] for name, addresses in found.items() if addresses}
+
+
+def last_heartbeat(api: Api, name: str) -> float:
+    """By the node's own clock."""
+    lease = api.get(f"/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{name}")
+    return datetime.fromisoformat(lease["spec"]["renewTime"]).timestamp() if lease else 0
+
+
+def delete_node(api: Api, name: str, report: Report) -> None:
+    """A server's Node goes only once RKE2 has removed its etcd member."""
+
+    def obstacle() -> str | None:
+        api.delete(f"{NODES}/{name}")
+        node = api.get(f"{NODES}/{name}")
+        return None if node is None else f"it waits for {', '.join(node['metadata'].get('finalizers', ()))}"
+
+    wait_for("the Node to go", obstacle, 300, report, str)
 
 
 def marking_patch(node: Object, labels: Mapping[str, str], taints: Sequence[Taint]) -> Object | None:

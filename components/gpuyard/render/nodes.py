@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from gpuyard.render.rke2_config import chart_values, endpoint_address, node_config
 from gpuyard.render.scheduling import SERVER_TAINT, pool_labels
-from gpuyard.site import Gpus, HostSsh, Mirror, Site, Taint
+from gpuyard.site import Gpus, HostSsh, Mirror, Rollout, Site, Taint
 from gpuyard.site.fields import Model, Passthrough
 from gpuyard.site.findings import Finding
 from gpuyard.site.gpus import Arch
@@ -38,6 +38,12 @@ class WantedNode(Model):
     ssh: HostSsh
     artifacts: Mirror = RKE2_RELEASES
     join_timeout: str
+    rollout: Rollout = Rollout()
+    # The user's `revision` of the host and its pool.
+    repairs: int = 0
+    # These two are the ledger's. A new revision allows one restart; a new life begins each time that a host has left.
+    revision: int = 0
+    life: int = 0
 
     @property
     def unit(self) -> str:
@@ -55,15 +61,16 @@ def first_server(site: Site) -> str:
 
 
 def wanted_nodes(
-    site: Site, pool_of: Mapping[str, str], founder: str | None = None, conflicts: list[Finding] | None = None
+    site: Site, pool_of: Mapping[str, str], members: Mapping[str, WantedNode], conflicts: list[Finding]
 ) -> dict[str, WantedNode]:
     """The servers in joining order, then the workers."""
     rke2 = site.rke2
     if rke2 is None or not site.servers or not site.hosts.keys() >= set(site.servers):
         return {}
-    founder = founder if founder in site.servers else first_server(site)
+    live = [member for member in members.values() if member.role == "server" and member.cluster == site.name]
+    # Once there is a cluster, nobody founds one again, even if its founder has gone.
+    founder = next((member.name for member in live if member.founder), None) if live else first_server(site)
     servers = {name: site.hosts[name].address for name in sorted(site.servers, key=lambda s: (s != founder, s))}
-    conflicts = [] if conflicts is None else conflicts
     charts = chart_values(rke2, conflicts)
     nodes = {}
     for name in (*servers, *sorted(pool_of.keys() - servers.keys())):
@@ -91,5 +98,7 @@ def wanted_nodes(
             ssh=host.login(site.ssh),
             artifacts=site.mirrors.rke2 or RKE2_RELEASES,
             join_timeout=rke2.join_timeout,
+            rollout=pool.rollout if pool else Rollout(),
+            repairs=host.revision + (pool.revision if pool else 0),
         )
     return nodes

@@ -49,14 +49,13 @@ def render_site(
     site: Site, members: Mapping[str, WantedNode] | None = None, gaps: Sequence[Place] = (), whole: bool = True
 ) -> Rendering:
     """`members` are the nodes that have joined: they keep their pools, and the founder stays the founder."""
-    members = members or {}
-    selection = select_hosts(site.hosts, site.node_pools, site.servers, {n: m.pool for n, m in members.items()})
+    pools = None if members is None else {name: member.pool for name, member in members.items()}
+    selection = select_hosts(site.hosts, site.node_pools, site.servers, pools)
     findings = check_site(site, selection, gaps, whole)
     for name in site.node_pools.keys() & {FREE, CONTROL_PLANE}:
         findings.append(Finding(("nodePools", name), "the hosts output uses this word", "Give the pool another name"))
     conflicts: list[Finding] = []
-    founder = next((name for name, member in members.items() if member.founder and name in site.servers), None)
-    rendering = Rendering(site, selection, wanted_nodes(site, selection.pool_of, founder, conflicts), findings)
+    rendering = Rendering(site, selection, wanted_nodes(site, selection.pool_of, members or {}, conflicts), findings)
     findings.extend(_founder_taints(rendering))
     _add_operator(rendering, conflicts)
     _add_karpenter(rendering)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import pulumi
 
-from gpuyard.change.refusals import refuse_node_changes
 from gpuyard.render.rendering import render_site
 from gpuyard.render.rke2_config import AGENT_TOKEN, SERVER_TOKEN
-from gpuyard.resources.node import Node, join_node
+from gpuyard.resources.fleet import After, Fleet
+from gpuyard.resources.node import Node
 from gpuyard.resources.run import Run, Secrets
 from gpuyard.resources.secrets import named_by
 from gpuyard.site import (
@@ -55,36 +55,57 @@ class ControlPlane(pulumi.ComponentResource):
     def __init__(
         self, name: str, args: ControlPlaneArgs, opts: pulumi.ResourceOptions | None = None, *, run: Run | None = None
     ) -> None:
+        """With a `run`, its owner adds the nodes: a roll may have to mend a worker before any server."""
         super().__init__("gpuyard:index:ControlPlane", name, None, opts)
-        run = run or Run(name, self)
-        self.site, self.secrets = _as_site(name, args), args.secrets
-        members = run.previous.members
-        rendering = render_site(self.site, members, whole=False)
-        ours = {n: m for n, m in members.items() if n in args.servers or (m.cluster, m.role) == (name, "server")}
-        run.enforce([*rendering.findings, *check_secrets(self.site, args.secrets)])
-        run.enforce(refuse_node_changes(ours, rendering.nodes))
+        alone, self._run = run is None, run or Run(name, self)
+        self.site, self.nodes = _as_site(name, args), {}
+        rendering = render_site(self.site, self._run.previous.members, whole=False)
+        self._run.enforce([*rendering.findings, *check_secrets(self.site, args.secrets)])
+        fleet = None
+        if alone:
+            fleet = Fleet(
+                self._run,
+                name,
+                self,
+                self.site,
+                rendering.nodes,
+                lambda node: (node.cluster, node.role) == (name, "server"),
+            )
 
-        generated = run.command(f"{name}/tokens", MakeTokens(), self, once=True).stdout
+        generated = self._run.command(f"{name}/tokens", MakeTokens(), self, frozen=True).stdout
 
         def token(given: SecretRef | None, key: str) -> pulumi.Output[str]:
             value = args.secrets[given.secret] if given else generated.apply(lambda text: str(json.loads(text)[key]))
             return pulumi.Output.secret(value)
 
         self.agent_token = token(args.rke2.agent_token, AGENT_TOKEN)
-        secrets = {**args.secrets, SERVER_TOKEN: token(args.rke2.token, SERVER_TOKEN), AGENT_TOKEN: self.agent_token}
-        # etcd takes one new member at a time.
-        self.nodes = {}
-        last: list[pulumi.Resource] = []
-        for wanted in rendering.nodes.values():
-            self.nodes[wanted.name] = join_node(run, wanted, self, secrets, after=last)
-            last = [self.nodes[wanted.name].command]
+        self.secrets = {
+            **args.secrets,
+            SERVER_TOKEN: token(args.rke2.token, SERVER_TOKEN),
+            AGENT_TOKEN: self.agent_token,
+        }
+        members = self._run.previous.members
+        self._source = min(
+            rendering.nodes.values(), key=lambda n: (self.site.hosts[n.name].hold, n.name not in members)
+        )
+        self.endpoint = server_url(self._source.endpoint, API_PORT)
+        if fleet:
+            fleet.build(lambda _: self, self.secrets, self.fetch_kubeconfig)
+            self.nodes = fleet.nodes
+        self.register_outputs({"endpoint": self.endpoint})
 
-        first = next(iter(rendering.nodes.values()))
-        fetch = FetchKubeconfig(cluster=name, endpoint=first.endpoint, ssh=first.ssh)
-        fetched = run.command(f"{name}/kubeconfig", fetch, self, secrets=named_by(fetch, secrets), depends_on=last)
-        self.kubeconfig = pulumi.Output.secret(fetched.stdout)
-        self.endpoint = server_url(first.endpoint, API_PORT)
-        self.register_outputs({"endpoint": self.endpoint, "servers": sorted(self.nodes)})
+    def fetch_kubeconfig(self, after: After) -> pulumi.Output[str]:
+        """Once in the stack's life: if it were unknown again, all that is in the cluster would show as changing."""
+        if not hasattr(self, "kubeconfig"):
+            name = f"{self.site.name}/kubeconfig"
+            fetch = FetchKubeconfig(cluster=self.site.name, endpoint=self._source.endpoint, ssh=self._source.ssh)
+            fetched = self._run.previous.last_request(FetchKubeconfig, name) is not None
+            secrets = named_by(fetch, self.secrets)
+            command = self._run.command(
+                name, fetch, self, secrets=secrets, depends_on=() if fetched else after, frozen=True
+            )
+            self.kubeconfig = pulumi.Output.secret(command.stdout)
+        return self.kubeconfig
 
 
 def _as_site(name: str, args: ControlPlaneArgs) -> Site:

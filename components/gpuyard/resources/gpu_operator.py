@@ -96,7 +96,7 @@ class GpuOperator(pulumi.ComponentResource):
 
         access, timeout = args.cluster.access, args.settings.timeout
         for name, node in sorted(args.nodes.items()):
-            if (wanted := node.wanted).driver and wanted.pool:
+            if (wanted := node.wanted).driver and wanted.pool and not node.held:
                 cards = card_count(wanted.gpus)
                 task = AwaitGpus(
                     access=access, pool=wanted.pool, node=name, cards=cards, taints=wanted.taints, timeout=timeout
@@ -104,7 +104,7 @@ class GpuOperator(pulumi.ComponentResource):
                 check(f"{name}/gpus", task, [node.command.stdout, node.digest, revision])
         covered = {node.wanted.pool for node in args.nodes.values()}
         for name, pool in sorted(args.node_pools.items()):
-            if pool.gpu and name not in covered:
+            if pool.gpu and pool.state == "present" and name not in covered:
                 cards = card_count(pool.nodes.gpus if pool.nodes else ()) or 1
                 selector, taints = node_selector(name, pool), tuple(sorted(pool.all_taints, key=str))
                 task = AwaitGpus(

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import pulumi
 
-from gpuyard.change.refusals import refuse_node_changes
-from gpuyard.change.warnings import evictions
+from gpuyard.render.nodes import WantedNode
 from gpuyard.render.rendering import render_site
 from gpuyard.resources.connection import ClusterConnection
 from gpuyard.resources.control_plane import ControlPlane, ControlPlaneArgs
+from gpuyard.resources.fleet import Fleet
 from gpuyard.resources.node import Node
 from gpuyard.resources.run import Run, Secrets, failures_of
 from gpuyard.resources.worker_group import WorkerGroup, WorkerGroupArgs
@@ -46,8 +46,7 @@ class HybridCluster(pulumi.ComponentResource):
         site, members = _as_site(name, args), run.previous.members
         rendering = render_site(site, members)
         run.enforce([*rendering.findings, *check_secrets(site, args.secrets)])
-        ours = {node: member for node, member in members.items() if member.cluster == name or node in rendering.nodes}
-        run.enforce([*refuse_node_changes(ours, rendering.nodes), *evictions(ours, rendering.nodes)])
+        fleet = Fleet(run, name, self, site, rendering.nodes, lambda node: node.cluster == name)
 
         child = pulumi.ResourceOptions(parent=self)
         servers = ControlPlaneArgs(
@@ -60,17 +59,23 @@ class HybridCluster(pulumi.ComponentResource):
             secrets=args.secrets,
         )
         self.control_plane = ControlPlane(name, servers, child, run=run)
-        self.nodes = dict(self.control_plane.nodes)
         self.worker_groups: dict[str, WorkerGroup] = {}
         for pool_name, pool in sorted(site.node_pools.items()):
             hosts = {host: args.hosts[host] for host in rendering.selection.hosts_of(pool_name)}
             workers = WorkerGroupArgs(control_plane=self.control_plane, pool=pool, hosts=hosts)
             self.worker_groups[pool_name] = WorkerGroup(pool_name, workers, child, run=run)
-            self.nodes |= self.worker_groups[pool_name].nodes
+
+        def parent_of(node: WantedNode) -> ControlPlane | WorkerGroup:
+            return self.control_plane if node.role == "server" else self.worker_groups[str(node.pool)]
+
+        fleet.build(parent_of, self.control_plane.secrets, self.control_plane.fetch_kubeconfig)
+        self.nodes = fleet.nodes
+        for node in self.nodes.values():
+            parent_of(node.wanted).nodes[node.wanted.name] = node
 
         self.kubeconfig, self.endpoint = self.control_plane.kubeconfig, self.control_plane.endpoint
         self.host_pools = rendering.host_pools
-        ready = run.verdict(f"{name}/room-for-addons", self, self._failures_that_stop_addons())
+        ready = run.verdict(f"{name}/room-for-addons", self, self._failures_that_stop_addons(), fleet.commands)
         self.connection = ClusterConnection(name, kubeconfig=self.kubeconfig, ready=[ready], parent=self)
         run.conclude(self, after=[ready])
         self.register_outputs({"endpoint": self.endpoint, "hosts": self.host_pools})

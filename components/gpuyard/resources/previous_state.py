@@ -8,12 +8,14 @@ import pulumi
 from pulumi.runtime.sync_await import _sync_await
 from pulumi_command import local
 
+from gpuyard.change.ledger import Ledger
 from gpuyard.render.karpenter import NODE_POOL_TYPE
 from gpuyard.render.nodes import WantedNode
-from gpuyard.tasks.cluster import JoinNode
+from gpuyard.tasks.nodes import JoinNode, LeaveCluster
 from gpuyard.tasks.pools import MarkNodes, RequireKarpenter
 from gpuyard.tasks.protocol import ATTEMPT, REQUEST, TASK, Outcome, Task
 
+LEDGER_KIND = "ledger"
 TaskT = TypeVar("TaskT", bound=Task)
 
 
@@ -46,9 +48,23 @@ class PreviousState:
 
     @cached_property
     def members(self) -> dict[str, WantedNode]:
-        """The nodes that have joined."""
+        """The nodes that have joined and not left, as they last finished a change."""
         nodes = (JoinNode.model_validate_json(request).node for request in self._done(JoinNode.kind))
-        return {node.name: node for node in nodes}
+        # A run that fails deletes nothing, so the Command of a node that has left may still be there.
+        return {node.name: node for node in nodes if node.life > self.ended_lives.get(node.name, -1)}
+
+    @cached_property
+    def departures(self) -> dict[str, LeaveCluster]:
+        tasks = (LeaveCluster.model_validate_json(request) for request in self._done(LeaveCluster.kind))
+        return {task.node.name: task for task in tasks}
+
+    @cached_property
+    def ended_lives(self) -> dict[str, int]:
+        return {name: task.node.life for name, task in self.departures.items()}
+
+    def ledger(self, name: str) -> Ledger:
+        step = self.steps.get((LEDGER_KIND, name))
+        return Ledger.model_validate_json(step.request) if step else Ledger()
 
     @cached_property
     def pool_sources(self) -> dict[str, str]:

@@ -2,7 +2,8 @@
 
 import pulumi
 
-from gpuyard.change.refusals import refuse_node_changes, refuse_pool_changes
+from gpuyard.change.plan import plan_change
+from gpuyard.change.refusals import refuse_pool_changes
 from gpuyard.render.rendering import render_site
 from gpuyard.resources.connection import ClusterConnection
 from gpuyard.resources.gpu_node_pool import GpuNodePool, GpuNodePoolArgs
@@ -43,7 +44,7 @@ def build_site(site: Site, secrets: Secrets) -> dict[str, object]:
 
     def add_pools(with_karpenter: bool, after: list[pulumi.Resource]) -> None:
         for name, pool in sorted(site.node_pools.items()):
-            if bool(pool.karpenter) == with_karpenter:
+            if bool(pool.karpenter) == with_karpenter and pool.state == "present":
                 args = GpuNodePoolArgs(
                     cluster=connection,
                     pool=pool,
@@ -83,7 +84,8 @@ def _guard(site: Site, secrets: Secrets, run: Run) -> None:
     rendering = render_site(site, members)
     run.enforce([*rendering.findings, *check_secrets(site, secrets)])
     pool_changes = refuse_pool_changes(run.previous.pool_sources, site.node_pools)
-    run.enforce([*refuse_node_changes(members, rendering.nodes), *pool_changes])
+    plan = plan_change(site, members, rendering.nodes, run.previous.ledger(f"{site.name}/ledger"))
+    run.enforce([*plan.findings, *pool_changes])
 
 
 def _own(site: Site, secrets: Secrets, run: Run) -> HybridCluster:

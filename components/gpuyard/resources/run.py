@@ -17,6 +17,7 @@ Secrets = Mapping[str, pulumi.Input[str]]
 
 # Linux limits one environment variable to 128 KiB.
 _VERDICT_BYTES = 60_000
+_INPUTS = ["addPreviousOutputInEnv", "create", "environment", "logging", "stdin"]
 
 
 class Run:
@@ -46,11 +47,12 @@ class Run:
         upstream: pulumi.Input[Sequence[pulumi.Input[str]]] | None = None,
         depends_on: Sequence[pulumi.Resource] = (),
         again: bool = False,
-        once: bool = False,
+        frozen: bool = False,
     ) -> local.Command:
         """It never has `delete` or `triggers`: with those, a rename or a destroy would act on a live host.
 
-        It runs when its inputs change, after a deferred failure, or if told to run `again`; with `once`, never twice.
+        It runs when its inputs change, after a deferred failure, or if told to run `again`. One that is `frozen`
+        runs only if it is new.
         """
         before = self.previous.steps.get((task.kind, name))
         retry = before is not None and (again or not (before.ok or task.prints_secret))
@@ -72,7 +74,7 @@ class Run:
                 parent=parent,
                 depends_on=depends_on,
                 additional_secret_outputs=["stdout", "stderr"] if task.prints_secret else None,
-                ignore_changes=["create", "environment", "logging", "addPreviousOutputInEnv"] if once else None,
+                ignore_changes=_INPUTS if frozen else None,
             ),
         )
 

@@ -5,15 +5,13 @@ from dataclasses import dataclass, field
 
 import pulumi
 
-from gpuyard.change.refusals import refuse_node_changes
 from gpuyard.render.rendering import render_site
-from gpuyard.render.rke2_config import AGENT_TOKEN
 from gpuyard.resources.control_plane import ControlPlane
-from gpuyard.resources.node import Node, join_node
+from gpuyard.resources.fleet import Fleet
+from gpuyard.resources.node import Node
 from gpuyard.resources.run import Run, Secrets
 from gpuyard.site import Finding, Host, NodePool, Site, Ssh
 from gpuyard.site.checks.secrets import check_secrets
-from gpuyard.tasks.protocol import KUBECONFIG_SECRET
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,29 +35,29 @@ class WorkerGroup(pulumi.ComponentResource):
         self, name: str, args: WorkerGroupArgs, opts: pulumi.ResourceOptions | None = None, *, run: Run | None = None
     ) -> None:
         super().__init__("gpuyard:index:WorkerGroup", name, None, opts)
-        alone, run = run is None, run or Run(name, self)
-        servers, members = args.control_plane, run.previous.members
-        secrets = {**servers.secrets, **args.secrets}
-        changes = {"hosts": {**args.hosts, **servers.site.hosts}, "node_pools": {name: args.pool}}
-        site = Site(**dict(servers.site) | changes | {"ssh": args.ssh or servers.site.ssh})
-        rendering = render_site(site, members, whole=False)
-        agents = {host: node for host, node in rendering.nodes.items() if node.role == "agent"}
-        run.enforce([*rendering.findings, *check_secrets(site, secrets), *_misplaced(name, args)])
-        # Within a cluster, a member that is not here may have moved to another pool; the cluster knows.
-        ours = {
-            n: m
-            for n, m in members.items()
-            if n in agents or (alone and (m.cluster, m.pool, m.role) == (site.name, name, "agent"))
-        }
-        run.enforce(refuse_node_changes(ours, agents))
+        self.nodes = {}
+        if run is None:  # otherwise its owner adds the nodes
+            self._join_alone(name, args, Run(name, self))
+        self.register_outputs({})
 
-        secrets[AGENT_TOKEN] = servers.agent_token
-        api = {KUBECONFIG_SECRET: servers.kubeconfig}
-        self.nodes = {host: join_node(run, wanted, self, secrets, api) for host, wanted in agents.items()}
-        for node in self.nodes.values():
-            run.judge(node.command)
+    def _join_alone(self, name: str, args: WorkerGroupArgs, run: Run) -> None:
+        servers = args.control_plane
+        secrets = {**servers.secrets, **args.secrets}
+        # The servers keep the control plane's login.
+        hosts = {
+            key: host.model_copy(update={"ssh": host.login(args.ssh)}) if args.ssh else host
+            for key, host in args.hosts.items()
+        }
+        site = Site(**dict(servers.site) | {"hosts": hosts | servers.site.hosts, "node_pools": {name: args.pool}})
+        rendering = render_site(site, run.previous.members, whole=False)
+        run.enforce([*rendering.findings, *check_secrets(site, secrets), *_misplaced(name, args)])
+        agents = {host: node for host, node in rendering.nodes.items() if node.role == "agent"}
+        ours = (site.name, name, "agent")
+        fleet = Fleet(run, name, self, site, agents, lambda node: (node.cluster, node.pool, node.role) == ours)
+        after = [node.command for node in servers.nodes.values()]
+        fleet.build(lambda _: self, secrets, lambda _: servers.kubeconfig, after)
+        self.nodes = fleet.nodes
         run.conclude(self)
-        self.register_outputs({"hosts": sorted(self.nodes)})
 
 
 def _misplaced(name: str, args: WorkerGroupArgs) -> Iterator[Finding]:

@@ -16,7 +16,7 @@ from gpuyard.site.hosts import Host, HostSsh, JumpHost, Ssh
 from gpuyard.site.karpenter import Budget, Disruption, KarpenterSource, NodeClassRef, Requirement
 from gpuyard.site.labels import Taint
 from gpuyard.site.model import Catalog, ControlPlaneSettings, ExistingCluster, InstanceType, ServerHosts, Site
-from gpuyard.site.pools import Driver, ExistingNodes, Gpu, GpuTaint, HostSource, NodePool
+from gpuyard.site.pools import Driver, ExistingNodes, Gpu, GpuTaint, HostSource, NodePool, Rollout
 from gpuyard.site.rke2 import Endpoint, Rke2, Rke2Override
 
 __all__ = [
@@ -49,6 +49,7 @@ __all__ = [
     "Requirement",
     "Rke2",
     "Rke2Override",
+    "Rollout",
     "SecretRef",
     "ServerHosts",
     "Site",

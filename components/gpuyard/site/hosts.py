@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, StrictBool
 
-from gpuyard.site.fields import FilePath, HostAddress, IpAddress, Model, Port, SecretRef, Text, matching
+from gpuyard.site.fields import FilePath, HostAddress, IpAddress, Model, Port, SecretRef, Text, Whole, matching
 from gpuyard.site.gpus import Arch, Cards, implied_arch
 from gpuyard.site.labels import Labels
 from gpuyard.site.rke2 import Rke2Override
@@ -66,6 +66,11 @@ class Host(Model):
     gpus: Cards = Field((), description="Its NVIDIA cards.")
     ssh: HostSsh = Field(default_factory=HostSsh, description="Overrides the site's `ssh`, key by key.")
     rke2: Rke2Override = Field(default_factory=Rke2Override, description="RKE2 settings for this host alone.")
+    state: Literal["present", "absent", "lost"] = Field(
+        "present", description="`absent` drains and uninstalls it; `lost` removes a dead host without it."
+    )
+    hold: StrictBool = Field(False, description="Leaves the host untouched, whatever else changes.")
+    revision: Whole = Field(0, ge=0, description="Raise it to repair drift, with a drain and a restart if need be.")
 
     @property
     def architecture(self) -> Arch:

@@ -65,7 +65,9 @@ class Site(Model):
 
     @property
     def servers(self) -> tuple[str, ...]:
-        return self.control_plane.hosts.names if self.control_plane else ()
+        """Those that are to stay."""
+        names = self.control_plane.hosts.names if self.control_plane else ()
+        return tuple(name for name in names if name not in self.hosts or self.hosts[name].state == "present")
 
     @property
     def cni(self) -> str:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from gpuyard.site.fields import Model, ObjectName, Whole, read_with
+from gpuyard.site.fields import Duration, Model, ObjectName, Text, Whole, matching, read_with
 from gpuyard.site.gpus import Cards
 from gpuyard.site.karpenter import KarpenterSource
 from gpuyard.site.labels import GPU_RESOURCE, Labels, LabelValue, Taint
@@ -43,6 +43,18 @@ class Gpu(Model):
     driver: Driver = Field(default_factory=Driver, description="The NVIDIA driver.")
 
 
+class Rollout(Model):
+    max_unavailable: Annotated[
+        Text, matching(r"[1-9]\d*|(100|[1-9]\d?)%", "not a count or a percentage", "Write 1 or more, or 1% to 100%")
+    ] = Field("1", description="How many nodes may be out at once. A percentage rounds down, to at least one.")
+    wait_for_gpu_jobs: Duration = Field("0s", description="How long GPU jobs may take to finish before a drain.")
+    drain_timeout: Duration = Field("30m", description="How long a drain may take.")
+
+    def batch_size(self, nodes: int) -> int:
+        count = int(self.max_unavailable.rstrip("%"))
+        return max(nodes * count // 100, 1) if self.max_unavailable.endswith("%") else count
+
+
 class NodePool(Model):
     hosts: HostSource | None = Field(None, description="Source: hosts of the site's catalogue.")
     karpenter: KarpenterSource | None = Field(None, description="Source: nodes that Karpenter launches.")
@@ -51,6 +63,9 @@ class NodePool(Model):
     taints: tuple[Taint, ...] = Field((), description="Set on every node. A GPU pool has the GPU taint too.")
     gpu: Gpu | None = Field(None, description="Makes this a GPU pool; `{}` takes the defaults.")
     rke2: Rke2Override = Field(default_factory=Rke2Override, description="RKE2 settings for this pool's hosts.")
+    rollout: Rollout = Field(default_factory=Rollout, description="How its hosts are restarted or removed.")
+    state: Literal["present", "absent"] = Field("present", description="`absent` makes all of its hosts leave.")
+    revision: Whole = Field(0, ge=0, description="Raise it to repair drift on all of its hosts.")
 
     @property
     def sources(self) -> list[str]:
@@ -64,4 +79,4 @@ class NodePool(Model):
 
     @property
     def takes_any_pod(self) -> bool:
-        return not any(taint.repels for taint in self.all_taints)
+        return self.state == "present" and not any(taint.repels for taint in self.all_taints)

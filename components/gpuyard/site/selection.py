@@ -32,7 +32,8 @@ def select_hosts(
 ) -> Selection:
     """Names go first, then selectors without a count. The rest keep their `members` and fill up in name order."""
     selection = Selection()
-    sources = {name: pool.hosts for name, pool in sorted(pools.items()) if pool.hosts}
+    catalogue, hosts = hosts, {name: host for name, host in hosts.items() if host.state == "present"}
+    sources = {name: pool.hosts for name, pool in sorted(pools.items()) if pool.hosts and pool.state == "present"}
     matches = {name: _matching(hosts, source, servers) for name, source in sources.items()}
     for name, source in sources.items():
         for host in source.names:
@@ -51,7 +52,9 @@ def select_hosts(
             lacking[pool] -= 1
     # The pool with the fewest choices picks first, so that a broad selector does not starve a narrow one.
     for name in sorted(wanted, key=lambda name: len(matches[name])):
-        free = [host for host in matches[name] if host not in selection.pool_of][: lacking[name]]
+        # Where the members are not known, a held host may be one.
+        unused = (host for host in matches[name] if host not in selection.pool_of)
+        free = [host for host in unused if members is None or not hosts[host].hold][: lacking[name]]
         for host in free:
             selection.claim(host, name, "selector")
         if short := lacking[name] - len(free):
@@ -60,7 +63,7 @@ def select_hosts(
             remedy = remedy if matches[name] else "Compare the selector with the hosts' labels"
             selection.shortages.append(Finding(("nodePools", name, "hosts", "replicas"), reason, remedy, wanted[name]))
     for name, source in sources.items():
-        if source.selector is not None and source.replicas is None and not matches[name]:
+        if source.selector is not None and source.replicas is None and not _matching(catalogue, source, servers):
             reason, remedy = "no host matches the selector", "Compare it with the hosts' labels, or set replicas: 0"
             selection.shortages.append(Finding(("nodePools", name, "hosts", "selector"), reason, remedy))
     return selection

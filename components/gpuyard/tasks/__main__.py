@@ -6,8 +6,9 @@ import signal
 import sys
 from collections.abc import Mapping
 
-from gpuyard.tasks.cluster import FetchKubeconfig, IdentifyCluster, JoinNode, MakeTokens
+from gpuyard.tasks.cluster import FetchKubeconfig, IdentifyCluster, MakeTokens, TakeSnapshot
 from gpuyard.tasks.gpus import AwaitGpus, SurveyOperators
+from gpuyard.tasks.nodes import JoinNode, LeaveCluster
 from gpuyard.tasks.pools import AwaitNodePool, MarkNodes, RequireKarpenter
 from gpuyard.tasks.protocol import REQUEST, TASK, UPSTREAM, Context, Outcome, Task
 from gpuyard.tasks.verdict import Verdict
@@ -19,10 +20,12 @@ _TASKS: tuple[type[Task], ...] = (
     FetchKubeconfig,
     IdentifyCluster,
     JoinNode,
+    LeaveCluster,
     MakeTokens,
     MarkNodes,
     RequireKarpenter,
     SurveyOperators,
+    TakeSnapshot,
     Verdict,
 )
 # The outcome comes back in the environment of the next run, and Linux limits a variable's size.

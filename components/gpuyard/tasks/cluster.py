@@ -1,11 +1,10 @@
-"""The tasks that build an RKE2 cluster, or find an existing one."""
+"""The tasks that concern a cluster as a whole."""
 
 import json
 import secrets
 
-from gpuyard.host.runner import admin_kubeconfig, converge
+from gpuyard.host.runner import admin_kubeconfig
 from gpuyard.host.shell import open_shell
-from gpuyard.render.nodes import WantedNode
 from gpuyard.render.rke2_config import AGENT_TOKEN, SERVER_TOKEN
 from gpuyard.site import HostSsh
 from gpuyard.tasks.protocol import Access, Context, Outcome, Task
@@ -18,26 +17,6 @@ class MakeTokens(Task):
 
     def perform(self, context: Context) -> str:
         return json.dumps({name: secrets.token_hex(32) for name in (SERVER_TOKEN, AGENT_TOKEN)})
-
-
-class JoinNode(Task):
-    kind = "node"
-
-    node: WantedNode
-
-    @property
-    def subject(self) -> str:
-        return self.node.name
-
-    def defers_failure(self, context: Context) -> bool:
-        """One broken new worker must not stop the others. A server, or a node that is live, stops the run."""
-        return self.node.role == "agent" and not context.previous.ok
-
-    def perform(self, context: Context) -> None:
-        if self.node.role == "server" and context.secrets[SERVER_TOKEN] == context.secrets[AGENT_TOKEN]:
-            raise Failure("rke2.token and rke2.agentToken hold the same value. Give the agents a token of their own.")
-        api = Access().open(context) if self.node.role == "agent" else None
-        converge(self.node, context.secrets, api, context.previous.ok, context.report)
 
 
 class FetchKubeconfig(Task):
@@ -70,3 +49,24 @@ class IdentifyCluster(Task):
                 "Put existingCluster back as it was, or use a new stack for that cluster."
             )
         return Outcome(ok=True, cluster=system["metadata"]["uid"]).model_dump_json(exclude_none=True)
+
+
+class TakeSnapshot(Task):
+    """On the first of the servers that can."""
+
+    kind = "snapshot"
+
+    name: str
+    servers: dict[str, HostSsh]
+
+    def perform(self, context: Context) -> None:
+        failures = []
+        for server, login in sorted(self.servers.items()):
+            context.report(f"saving {self.name} on {server}")
+            try:
+                with open_shell(login, context.secrets) as shell:
+                    shell.run("snapshot.sh", seconds=900, name=self.name)
+                return
+            except Failure as failure:
+                failures.append(f"- {server}: {failure}")
+        raise Failure("\n".join(["no server could take an etcd snapshot, so nothing was restarted:", *failures]))

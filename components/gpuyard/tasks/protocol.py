@@ -26,6 +26,8 @@ class Outcome(Model):
     error: str | None = None
     # The cluster that the task worked on, where it matters that this stays the same.
     cluster: str | None = None
+    # Which life of its host a node's outcome is about.
+    life: int | None = None
 
     @classmethod
     def read(cls, stdout: str | None) -> "Outcome":

@@ -28,6 +28,8 @@ def one_cluster(site: Site) -> Iterator[Finding]:
 
 def servers(site: Site) -> Iterator[Finding]:
     count = len(set(site.servers))
+    if site.control_plane and not count:
+        yield Finding(("controlPlane", "hosts", "names"), "no server would be left", "Keep at least one present")
     if count and count % 2 == 0:
         reason = f"{count} servers survive no more failures than {count - 1}"
         remedy = f"Use {max(count - 1, 3)}" + (f" or {count + 1}" if count > 2 else "")
@@ -56,6 +58,9 @@ def host_names(names: tuple[str, ...], known: Mapping[str, Host], place: Place) 
 def hosts(catalogue: Mapping[str, Host]) -> Iterator[Finding]:
     for name, host in catalogue.items():
         yield from reserved_labels(host.labels, ("hosts", name, "labels"))
+        if host.hold and host.state != "present":
+            reason = f"a host that is {host.state} cannot also be left untouched"
+            yield Finding(("hosts", name, "hold"), reason, "Remove hold, or remove state")
         implied = implied_arch(host.gpus)
         if implied and host.arch and host.arch != implied:
             reason = f"its GPUs come only with {implied} processors"

@@ -13,6 +13,8 @@ def addresses(site: Site) -> Iterator[Finding]:
     owners: dict[str, str] = {}
     logins: dict[object, str] = {}
     for name, host in site.hosts.items():
+        if host.state == "lost":
+            continue  # its replacement may take its address
         login = host.login(site.ssh)
         if (other := owners.setdefault(host.address, name)) != name:
             remedy = "Give each host its own"
@@ -22,7 +24,11 @@ def addresses(site: Site) -> Iterator[Finding]:
             yield Finding(("hosts", name, "ssh", "address"), f"SSH reaches {other} there too", remedy, login.address)
     if site.rke2 and site.rke2.endpoint and site.servers:
         address = site.rke2.endpoint.address
-        if address in owners and not any(site.hosts[s].address == address for s in site.servers if s in site.hosts):
+        leaving = [n for n, host in site.hosts.items() if host.address == address and host.state != "present"]
+        if leaving:
+            reason = f"every node reaches the cluster through {leaving[0]}, so that host cannot leave"
+            yield Finding(("hosts", leaving[0], "state"), reason, "Keep it: moving the endpoint is not supported yet")
+        elif address in owners and not any(site.hosts[s].address == address for s in site.servers if s in site.hosts):
             reason = f"it belongs to {owners[address]}, which is not a server"
             yield Finding(("rke2", "endpoint", "address"), reason, "Use your balancer or a server's address", address)
 

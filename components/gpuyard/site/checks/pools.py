@@ -19,7 +19,10 @@ def each(site: Site, check: Callable[[Place, NodePool], Iterable[Finding]]) -> I
 
 
 def source(place: Place, pool: NodePool) -> Iterator[Finding]:
-    if len(pool.sources) != 1:
+    if pool.karpenter or pool.nodes:
+        for key in sorted(pool.model_fields_set & {"state", "rollout", "revision"}):
+            yield Finding((*place, key), "for nodes that are not our hosts this is not supported yet", "Remove it")
+    if len(pool.sources) != 1 and (pool.sources or pool.state == "present"):
         reason = f"a pool has one source of nodes, and this has {' and '.join(pool.sources) or 'none'}"
         yield Finding(place, reason, "Give exactly one of hosts, karpenter and nodes")
     if pool.hosts and bool(pool.hosts.names) == (pool.hosts.selector is not None):
@@ -125,7 +128,7 @@ def room_for_addons(site: Site, selection: Selection) -> Iterator[Finding]:
     if site.existing_cluster or not site.servers or selection.shortages:
         return
     untainted = [(name, pool.hosts) for name, pool in site.node_pools.items() if pool.takes_any_pod and pool.hosts]
-    if not any(source.names or selection.hosts_of(name) for name, source in untainted):
+    if not any(selection.hosts_of(name) or set(source.names) - site.hosts.keys() for name, source in untainted):
         yield Finding(
             ("nodePools",),
             "every host is tainted, so ingress, metrics-server and the operator have nowhere to run",

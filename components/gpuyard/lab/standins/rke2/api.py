@@ -19,7 +19,10 @@ class Client:
         """None where there is no such object."""
         content = None if body is None else json.dumps(body).encode()
         request = urllib.request.Request(
-            f"https://127.0.0.1:6443{path}", content, {"Content-Type": "application/json"}, method=method
+            f"https://127.0.0.1:6443{path}",
+            content,
+            {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"},
+            method=method,
         )
         try:
             with urllib.request.urlopen(request, timeout=10, context=self._tls) as response:

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from .api import Client, node_manifest
 from .config import ETC, Config, Fatal, load_config
 from .pki import Pki
 from .pods import IMAGES, control_plane, etcd, run_static_pod
-from .supervisor import Refused, Supervisor, ask
+from .supervisor import FINALIZER, Refused, Supervisor, ask
 
 _PASSWORD = Path("/etc/rancher/node/password")
 
@@ -21,6 +22,9 @@ _PASSWORD = Path("/etc/rancher/node/password")
 def main(version: str) -> None:
     if sys.argv[1:] == ["--version"]:
         print(f"rke2 version {version} (stand-in)")
+        return
+    if sys.argv[1:4] == ["etcd-snapshot", "save", "--name"]:
+        _snapshot(load_config(), sys.argv[4])
         return
     if sys.argv[1:] not in (["server"], ["agent"]):
         sys.exit(f"the stand-in does not implement: {' '.join(sys.argv[1:])}")
@@ -35,6 +39,13 @@ def main(version: str) -> None:
         _kubelet(config, _server(config, node) if sys.argv[1] == "server" else _agent(config, node))
     except (Fatal, Refused) as error:
         sys.exit(f'level=fatal msg="{error}"')
+
+
+def _snapshot(config: Config, name: str) -> None:
+    folder = config.data / "server" / "db" / "snapshots"
+    folder.mkdir(exist_ok=True)
+    file = folder / f"{name}-{config.text('node-name')}-{time.time():.0f}"
+    sys.exit(subprocess.call(["timeout", "20", str(IMAGES / "etcdctl"), "snapshot", "save", str(file)]))
 
 
 def _agent(config: Config, node: dict[str, Any]) -> str:
@@ -62,18 +73,21 @@ def _server(config: Config, node: dict[str, Any]) -> str:
 
     names = ["127.0.0.1", "localhost", config.node_ip, *config.items("tls-san")]
     pki.issue(names)
-    run_static_pod(etcd(name, config.node_ip, data, members))
+    version = node["status"]["nodeInfo"]["kubeletVersion"]
+    run_static_pod(etcd(name, config.node_ip, data, members), version)
     if members:
         ask(config, "/promote", address=config.node_ip)
     (ETC / "rke2.new").write_text(pki.kubeconfig("127.0.0.1"))
     admin = (ETC / "rke2.new").replace(ETC / "rke2.yaml")
     api, *controllers = control_plane(pki, config.node_ip, config.critical["service-cidr"], admin)
-    run_static_pod(api, names)
+    run_static_pod(api, (names, version))
     Client(pki).await_ready()
     for command in controllers:
         run_static_pod(command)
     supervisor = Supervisor(config, pki)
     threading.Thread(target=supervisor.server().serve_forever, daemon=True).start()
+    threading.Thread(target=supervisor.remove_deleted_members, daemon=True).start()
+    node["metadata"]["finalizers"] = [FINALIZER]
     node["metadata"]["labels"] |= {f"node-role.kubernetes.io/{role}": "true" for role in ("control-plane", "etcd")}
     return supervisor.register(node, _password())
 

@@ -9,6 +9,7 @@ import subprocess
 import time
 import urllib.error
 import urllib.request
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
@@ -17,6 +18,7 @@ from .config import Config
 from .pki import SHARED_FILES, Pki
 from .pods import IMAGES
 
+FINALIZER = "wrangler.cattle.io/managed-etcd-controller"
 _SECRETS = "/api/v1/namespaces/kube-system/secrets"
 
 
@@ -84,7 +86,24 @@ class Supervisor:
             owner = {"apiVersion": "v1", "kind": "Node", "name": name, "uid": live["metadata"]["uid"]}
             metadata = {"name": f"{name}.node-password.rke2", "ownerReferences": [owner]}
             self._api.request("POST", _SECRETS, {"metadata": metadata, "data": {"hash": digest}})
+        self._api.request("PATCH", f"/api/v1/nodes/{name}/status", {"status": {"nodeInfo": node["status"]["nodeInfo"]}})
+        # A kubelet renews its own lease at once; a new kwok would wait for the old one's to run out.
+        self._api.request("DELETE", f"/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{name}")
         return self._pki.kubeconfig(self._config.node_ip)
+
+    def remove_deleted_members(self) -> None:
+        """Deleting a server's Node removes its etcd member; the Node goes only then."""
+        while True:
+            time.sleep(1)
+            with suppress(OSError, Refused):
+                for node in self._api.request("GET", "/api/v1/nodes?labelSelector=node-role.kubernetes.io/etcd")[
+                    "items"
+                ]:
+                    name = node["metadata"]["name"]
+                    if "deletionTimestamp" in node["metadata"] and name != self._config.text("node-name"):
+                        for member in (member for member in _members() if member[2] == name):
+                            _etcdctl("member", "remove", member[0])
+                        self._api.request("PATCH", f"/api/v1/nodes/{name}", {"metadata": {"finalizers": None}})
 
     def _add_learner(self, name: str, peer: str) -> str:
         if any(member[2] == name for member in _members()):

@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+if systemctl cat "$UNIT" &>/dev/null; then systemctl disable --quiet --now "$UNIT"; fi

@@ -1,0 +1,111 @@
+"""Takes a node out of service, and gives it back as it was."""
+
+import json
+from contextlib import suppress
+
+from gpuyard.kube.api import Api, Object, qualified_name
+from gpuyard.kube.gpus import advertised, diagnose
+from gpuyard.kube.nodes import NODES, not_ready
+from gpuyard.kube.operator import find_installed
+from gpuyard.site import Rollout
+from gpuyard.site.fields import seconds
+from gpuyard.site.findings import some_of
+from gpuyard.waiting import Expired, Failure, Report, Unreachable, wait_for
+
+# On a node that we have drained: whether it was schedulable, and how many GPUs it had. It outlives a killed run.
+_BEFORE = "gpuyard.io/before-drain"
+_SERVICES = ("ReplicaSet", "StatefulSet")
+
+
+def drain(api: Api, name: str, rollout: Rollout, report: Report) -> None:
+    """Evicts within PodDisruptionBudgets. If that fails, the node is put back in service."""
+    wait_for("the cordon", lambda: _cordon(api, name), 120, report, str)
+    try:
+        if patience := seconds(rollout.wait_for_gpu_jobs):
+            with suppress(Expired):
+                wait_for("GPU jobs to finish", lambda: _gpu_jobs(api, name), patience, report, str)
+        advice = "The node was not restarted or removed. Free those pods, or raise rollout.drainTimeout."
+        wait_for("the drain", lambda: _evict(api, name), seconds(rollout.drain_timeout), report, lambda: advice)
+    except Failure:
+        with suppress(Failure):
+            _uncordon(api, name)
+        raise
+
+
+def return_to_service(api: Api, name: str, timeout: float, report: Report) -> None:
+    """Only once its GPUs are back. A node that someone else had cordoned stays so."""
+
+    def obstacle() -> str | None:
+        node = api.get(f"{NODES}/{name}")
+        if node and (before := _before(node)):
+            if advertised(node) < before["gpus"]:
+                return f"it advertises {advertised(node)} of the {before['gpus']} that it had"
+            _uncordon(api, name)
+        return None
+
+    def evidence() -> str:
+        node = api.get(f"{NODES}/{name}")
+        return "\n".join(diagnose(api, find_installed(api), node)) if node else ""
+
+    wait_for("the GPUs", obstacle, timeout, report, evidence)
+
+
+def _before(node: Object) -> Object | None:
+    recorded = (node["metadata"].get("annotations") or {}).get(_BEFORE)
+    return dict(json.loads(recorded)) if recorded else None
+
+
+def _cordon(api: Api, name: str) -> None:
+    if node := api.get(f"{NODES}/{name}"):
+        before = _before(node) or {"schedulable": not node["spec"].get("unschedulable"), "gpus": advertised(node)}
+        change = {"metadata": {"annotations": {_BEFORE: json.dumps(before)}}, "spec": {"unschedulable": True}}
+        api.patch(f"{NODES}/{name}", change)
+
+
+def _uncordon(api: Api, name: str) -> None:
+    if (node := api.get(f"{NODES}/{name}")) and (before := _before(node)):
+        spec = {"unschedulable": None} if before["schedulable"] else {}
+        api.patch(f"{NODES}/{name}", {"metadata": {"annotations": {_BEFORE: None}}, "spec": spec})
+
+
+def _movable_pods(api: Api, name: str) -> list[Object]:
+    pods = api.items("/api/v1/pods", fieldSelector=f"spec.nodeName={name},status.phase!=Succeeded,status.phase!=Failed")
+    # A static pod's owner is the Node.
+    return [pod for pod in pods if not _owned_by(pod, "DaemonSet", "Node")]
+
+
+def _owned_by(pod: Object, *kinds: str) -> bool:
+    return any(owner["kind"] in kinds for owner in pod["metadata"].get("ownerReferences") or ())
+
+
+def _gpu_jobs(api: Api, name: str) -> str | None:
+    """A service never finishes, so it is not waited for."""
+    jobs = [
+        qualified_name(pod) for pod in _movable_pods(api, name) if _uses_gpu(pod) and not _owned_by(pod, *_SERVICES)
+    ]
+    return f"{some_of(jobs)} still running" if jobs else None
+
+
+def _uses_gpu(pod: Object) -> bool:
+    containers = pod["spec"]["containers"] + pod["spec"].get("initContainers", [])
+    limits = (key for container in containers for key in container.get("resources", {}).get("limits") or ())
+    return any(key.startswith("nvidia.com/") for key in limits)
+
+
+def _evict(api: Api, name: str) -> str | None:
+    node = api.get(f"{NODES}/{name}")
+    # Without a kubelet, nothing ever confirms that an evicted pod has ended.
+    confirms = node is not None and not_ready(node) is None
+    staying = []
+    for pod in _movable_pods(api, name) if node else ():
+        metadata = {key: pod["metadata"][key] for key in ("name", "namespace")}
+        why = "ending"
+        if "deletionTimestamp" not in pod["metadata"]:
+            eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata}
+            try:
+                api.post("/api/v1/namespaces/{namespace}/pods/{name}/eviction".format(**metadata), eviction)
+            except Unreachable as refusal:
+                why = str(refusal).rpartition("eviction: ")[2].rstrip(".")
+        if confirms or why != "ending":
+            staying.append(f"{qualified_name(pod)} ({why})")
+    return some_of(staying) or None
