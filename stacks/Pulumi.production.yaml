@@ -15,10 +15,9 @@ config:
         aliases: [api.fra1.example.com]
       config:
         ingress-controller: traefik
-        etcd-snapshot-schedule-cron: "0 */6 * * *"
-        etcd-snapshot-retention: 28
       chartValues:
         rke2-cilium: {hubble: {enabled: true}}
+    snapshots: {schedule: "0 */6 * * *", keep: 28}
     hosts:
       cp-1: {address: 192.0.2.11, kind: vm}
       cp-2: {address: 192.0.2.12, kind: vm}
@@ -38,6 +37,7 @@ config:
         hosts: {names: [app-1, app-2]}
       training:
         hosts: {selector: {rack: a}, replicas: 3}   # the fourth is a spare
+        rollout: {maxUnavailable: 1, waitForGpuJobs: 12h}
         labels: {workload-type: training}
         taints:
           - {key: team, value: research, effect: NoSchedule}

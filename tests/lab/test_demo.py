@@ -93,6 +93,14 @@ def test_gpuyard_kubeconfig_merges_a_working_context(lab):
     assert "node/gpu-01" in lab.run(*kubectl, "--context=local", "get", "nodes", "--output=name").stdout
 
 
+def test_the_secret_for_argo_cd_holds_the_clusters_login(lab):
+    secret = lab.run("gpuyard", "kubeconfig", "local", "--argocd").stdout
+    lab.run("kubectl", "create", "--dry-run=server", "--validate=strict", "--filename=-", stdin=secret)
+    data, user = yaml.safe_load(secret)["stringData"], yaml.safe_load(output(lab, "kubeconfig"))["users"][0]["user"]
+    assert (data["name"], data["server"]) == ("local", "https://192.0.2.11:6443")
+    assert json.loads(data["config"])["tlsClientConfig"]["keyData"] == user["client-key-data"]
+
+
 def test_without_a_toleration_up_fails_and_names_the_nodes_and_a_revert_mends_them(lab):
     use_program(lab, "without_team_toleration.py")
     said = must_fail(up(lab))

@@ -100,6 +100,25 @@ def test_a_secret_kubeconfig_a_wrong_selector_and_the_managed_stacks_policies(la
     assert changed(must(pulumi(lab, "up", "--yes", "--expect-no-changes"))) == set()
 
 
+def test_pools_leave_through_state_absent_and_may_then_be_deleted(lab):
+    configure(lab, {})
+    must(up(lab))
+    start_pod(lab, "job", output(lab, "pools")["burst"])
+    launched = node_of(lab, "job")["metadata"]["name"]
+    configure(lab, {"nodePools.burst.state": "absent", "nodePools.training": {"state": "absent"}})
+    must(up(lab))
+    nodes = nodes_by_name(lab)
+    assert (launched in nodes, lab.get("nodepools")["items"], nodes["training-1"]["spec"].get("taints")) == (
+        False,
+        [],
+        None,
+    )
+    assert "gpuyard.io/pool" not in nodes["training-1"]["metadata"]["labels"]
+    must(up(lab, "--expect-no-changes"))
+    configure(lab, {"nodePools": {}})
+    must(up(lab))
+
+
 def test_a_context_that_leads_to_another_cluster_is_refused(lab):
     configure(lab, NO_KARPENTER)
     must(up(lab))

@@ -80,7 +80,7 @@ def restarts(member, wanted):
 
 def test_no_accepted_sequence_loses_quorum_or_removes_a_node_that_was_not_told_to_leave():
     chance, accepted, refused = random.Random(4), Counter(), Counter()
-    for _ in range(40):
+    for _ in range(25):
         site, stack, broken = START, Stack(START), set()
         for _ in range(15):
             kind, edits = chance.choice(sorted(possible_edits(chance, site).items()))

@@ -61,6 +61,21 @@ def test_ciliums_operator_can_run_on_the_first_server():
     assert (untolerated(server.taints, operator["tolerations"]), operator["replicas"]) == ([], 1)
 
 
+def test_snapshots_reach_servers_alone():
+    s3 = {"endpoint": "s3.example.com", "bucket": "etcd", "secretKey": {"secret": "s3"}}
+    result = nodes({"snapshots": {"keep": 28, "s3": s3}})
+    assert {key: value for key, value in result["cp-2"].config.items() if key.startswith("etcd-")} == {
+        "etcd-snapshot-schedule-cron": "0 */12 * * *",
+        "etcd-snapshot-retention": 28,
+        "etcd-s3": True,
+        "etcd-s3-retention": 28,
+        "etcd-s3-endpoint": "s3.example.com",
+        "etcd-s3-bucket": "etcd",
+        "etcd-s3-secret-key": {"secret": "s3"},
+    }
+    assert result["app-1"].config == nodes()["app-1"].config
+
+
 def test_multus_goes_first_and_a_second_ip_version_follows():
     config = nodes({"rke2.config.cni": "multus,cilium", "rke2.config.cluster-cidr": "2001:db8:42::/56"})["cp-1"].config
     assert (config["cni"], config["cluster-cidr"]) == (["multus", "cilium"], ["10.42.0.0/16", "2001:db8:42::/56"])

@@ -28,14 +28,11 @@ def refuse_node_changes(members: Mapping[str, WantedNode], wanted: Mapping[str, 
 
 def refuse_pool_changes(sources: Mapping[str, str], pools: Mapping[str, NodePool]) -> Iterator[Finding]:
     """`sources` are the live pools whose nodes are not our hosts, with the source of each."""
-    consequences = {
-        "karpenter": "its NodePool would go on launching nodes that nothing manages; limits of 0 stop it growing",
-        "nodes": "its nodes would keep taints that the GPU operands no longer tolerate",
-    }
     for name, source in sorted(sources.items()):
-        if name not in pools or source not in pools[name].sources:
-            reason = f"removing, renaming or re-sourcing a live pool is not supported yet: {consequences[source]}"
-            yield Finding(("nodePools", name), reason, _UNDO)
+        if name not in pools or (source not in pools[name].sources and pools[name].state == "present"):
+            reason = f"this live pool of {source} cannot be deleted, renamed or given another source"
+            remedy = "Put it back with state: absent, and once its nodes have left, delete it; a new name is a new pool"
+            yield Finding(("nodePools", name), reason, remedy)
 
 
 def refuse_version_changes(

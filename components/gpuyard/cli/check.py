@@ -57,6 +57,8 @@ def summary(rendering: Rendering) -> str:
 
 
 def _nodes_and_gpus(rendering: Rendering, name: str, pool: NodePool) -> tuple[str, str]:
+    if pool.state == "absent":
+        return "absent", "-"
     if pool.karpenter:
         limit = pool.karpenter.limits.get(GPU_RESOURCE)
         gpus = f"up to {limit}" if limit else "no limit" if pool.gpu else "-"

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from gpuyard.kube.kubeconfig import merged, other_cluster_named_alike
+from gpuyard.kube.kubeconfig import argocd_secret, merged, other_cluster_named_alike
 from gpuyard.site import SiteError
 from gpuyard.site.source import project_folder
 from gpuyard.site.yaml_text import read_yaml
@@ -25,6 +25,11 @@ def run(site: str, output: Path | None, force: bool) -> int:
     merge_into(target, ours, force)
     name = ours["current-context"]
     print(f"The context {name} is in {target}. Try: kubectl --context {name} get nodes")
+    return 0
+
+
+def print_for_argocd(site: str) -> int:
+    print(yaml.safe_dump(argocd_secret(yaml.safe_load(_stack_output(site)))).rstrip())
     return 0
 
 

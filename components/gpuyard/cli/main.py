@@ -40,9 +40,19 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--json", action="store_true", help="print JSON")
 
     access = commands.add_parser("kubeconfig", help="merge the cluster's kubeconfig into yours, under the site's name")
-    access.set_defaults(run=lambda given: kubeconfig.run(given.site, given.output, given.force))
+    access.set_defaults(
+        run=lambda given: (
+            kubeconfig.print_for_argocd(given.site)
+            if given.argocd
+            else kubeconfig.run(given.site, given.output, given.force)
+        )
+    )
     access.add_argument("site", metavar="SITE", help="a stack name, or the path of a stack file")
-    access.add_argument(
+    target = access.add_mutually_exclusive_group()
+    target.add_argument(
+        "--argocd", action="store_true", help="print the Secret that registers the cluster with Argo CD"
+    )
+    target.add_argument(
         "-o", "--output", type=Path, metavar="FILE", help="default: $KUBECONFIG or ~/.kube/config; - prints it"
     )
     access.add_argument("--force", action="store_true", help="replace another cluster's entries of the same name")

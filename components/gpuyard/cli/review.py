@@ -56,7 +56,9 @@ def review_change(name: str, previous: str) -> Review:
     site, members = review.rendering.site, old.rendering.nodes
     rendering = render_site(site, members)
     live_pools = {
-        key: pool.sources[0] for key, pool in old.rendering.site.node_pools.items() if pool.karpenter or pool.nodes
+        key: pool.sources[0]
+        for key, pool in old.rendering.site.node_pools.items()
+        if (pool.karpenter or pool.nodes) and pool.state == "present"
     }
     findings = [*review.findings, *errors_in(rendering.findings), *plan_change(site, members, rendering.nodes).findings]
     findings += refuse_pool_changes(live_pools, site.node_pools)

@@ -2,7 +2,7 @@
 
 from gpuyard.kube.api import Api, condition
 from gpuyard.site import NodeClassRef
-from gpuyard.site.findings import suggest
+from gpuyard.site.findings import some_of, suggest
 
 _API = "/apis/karpenter.sh/v1"
 
@@ -45,3 +45,10 @@ def _collection(api: Api, node_class: NodeClassRef) -> str | None:
             if resource["kind"] == node_class.kind and "/" not in resource["name"]:
                 return f"/apis/{version['groupVersion']}/{resource['name']}"
     return None
+
+
+def remove_node_pool(api: Api, name: str) -> str | None:
+    """Karpenter then drains and deletes its nodes, within PodDisruptionBudgets. Says which are left."""
+    api.delete(f"{_API}/nodepools/{name}")
+    claims = api.items(f"{_API}/nodeclaims", labelSelector=f"karpenter.sh/nodepool={name}")
+    return f"Karpenter still has {some_of([claim['metadata']['name'] for claim in claims])}" if claims else None

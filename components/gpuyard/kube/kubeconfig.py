@@ -1,5 +1,6 @@
 """Kubeconfig documents: a server's own made fit for use elsewhere, and merged into a user's."""
 
+import json
 from typing import Any
 
 import yaml
@@ -49,3 +50,23 @@ def other_cluster_named_alike(theirs: dict[str, Any], ours: dict[str, Any]) -> b
         return bool(named["users"] or named["contexts"])
     same = any(named["clusters"][0].get(key) == cluster.get(key) for key in ("server", "certificate-authority-data"))
     return not same or any(context.get("cluster") != name for context in named["contexts"])
+
+
+def argocd_secret(kubeconfig: dict[str, Any]) -> dict[str, Any]:
+    """Applied in Argo CD's own namespace, it registers the cluster."""
+    name, cluster, user = (
+        kubeconfig["current-context"],
+        kubeconfig["clusters"][0]["cluster"],
+        kubeconfig["users"][0]["user"],
+    )
+    tls = {
+        "caData": cluster["certificate-authority-data"],
+        "certData": user["client-certificate-data"],
+        "keyData": user["client-key-data"],
+    }
+    return {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": f"cluster-{name}", "labels": {"argocd.argoproj.io/secret-type": "cluster"}},
+        "stringData": {"name": name, "server": cluster["server"], "config": json.dumps({"tlsClientConfig": tls})},
+    }

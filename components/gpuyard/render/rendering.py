@@ -101,6 +101,10 @@ def _add_karpenter(rendering: Rendering) -> None:
         rendering.releases.append(release)
     rendering.manifests.extend(node_class_manifest(*entry) for entry in sorted(classes.items()))
     for name, pool in sorted(site.node_pools.items()):
-        if (source := pool.karpenter) and (source.node_class_ref or source.node_class in classes):
+        if (
+            (source := pool.karpenter)
+            and pool.state == "present"
+            and (source.node_class_ref or source.node_class in classes)
+        ):
             node_class = node_class_of(source, classes)
             rendering.manifests.append(node_pool_manifest(name, pool, source, node_class, site.cni, site.gpu_only))

@@ -7,7 +7,7 @@ from typing import Any
 
 from gpuyard.render.merging import merge
 from gpuyard.render.scheduling import SERVER_TAINT
-from gpuyard.site import Rke2, Site
+from gpuyard.site import Rke2, Site, Snapshots
 from gpuyard.site.fields import Passthrough
 from gpuyard.site.findings import Finding, Place
 from gpuyard.site.rke2 import SUPERVISOR_PORT, server_url
@@ -52,8 +52,8 @@ def node_config(
     for key, (place, value) in given.items():
         if key in _HOME_OF:
             config[key] = _extend_single(key, config[key][0], value, place, conflicts)
-        elif isinstance(config.get(key), list):
-            config[key] = merge(config[key], value, place, lambda _: "Remove it", conflicts)
+        elif key in config and (isinstance(config[key], list) or key.startswith("etcd-")):
+            config[key] = merge(config[key], value, place, lambda _: "Set it under snapshots alone", conflicts)
         else:
             config.setdefault(key, value)
     return dict(sorted(config.items()))
@@ -80,7 +80,22 @@ def _derived(site: Site, rke2: Rke2, name: str, founder: bool) -> dict[str, Any]
         "cni": [rke2.cni],
         "cluster-cidr": [rke2.pod_cidr],
         "service-cidr": [rke2.service_cidr],
+        **(_snapshot_keys(site.snapshots) if site.snapshots else {}),
     }
+
+
+def _snapshot_keys(snapshots: Snapshots) -> dict[str, Any]:
+    keys: dict[str, Any] = {
+        "etcd-snapshot-schedule-cron": snapshots.schedule,
+        "etcd-snapshot-retention": snapshots.keep,
+    }
+    if snapshots.s3:
+        keys |= {"etcd-s3": True, "etcd-s3-retention": snapshots.keep}
+        keys |= {
+            f"etcd-s3-{key.replace('_', '-')}": value
+            for key, value in snapshots.s3.model_dump(exclude_none=True).items()
+        }
+    return keys
 
 
 def _layers(site: Site, rke2: Rke2, name: str, pool: str | None) -> Iterator[tuple[Place, Passthrough]]:

@@ -25,6 +25,7 @@ from gpuyard.site import (
     SecretRef,
     ServerHosts,
     Site,
+    Snapshots,
     Ssh,
 )
 from gpuyard.site.checks.secrets import check_secrets
@@ -40,6 +41,7 @@ class ControlPlaneArgs:
     server_rke2: Rke2Override = field(default_factory=Rke2Override)
     # A server runs workloads only if one of these names it.
     node_pools: Mapping[str, NodePool] = field(default_factory=dict)
+    snapshots: Snapshots | None = None
     mirror: Mirror | None = None
     secrets: Secrets = field(default_factory=dict)
 
@@ -120,6 +122,7 @@ def _as_site(name: str, args: ControlPlaneArgs) -> Site:
         hosts=dict(args.servers),
         control_plane=ControlPlaneSettings(hosts=ServerHosts(names=tuple(args.servers)), rke2=args.server_rke2),
         node_pools=pools,
+        snapshots=args.snapshots,
         mirrors=Mirrors(rke2=args.mirror),
         gpu_operator=GpuOperatorSettings(mode="none"),
     )

@@ -15,7 +15,7 @@ from gpuyard.resources.node import Node
 from gpuyard.resources.run import Run
 from gpuyard.site import ExistingNodes, Finding, KarpenterSettings, KarpenterSource, NodePool
 from gpuyard.site.checks import addons, pools
-from gpuyard.tasks.pools import AwaitNodePool, MarkNodes, RequireKarpenter
+from gpuyard.tasks.pools import AwaitNodePool, MarkNodes, RequireKarpenter, RetirePool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +46,9 @@ class GpuNodePool(pulumi.ComponentResource):
         self._karpenter = args.karpenter.settings if args.karpenter else KarpenterSettings()
         self._run.enforce(self._findings())
         self.node_selector, self.tolerations = node_selector(name, args.pool), tolerations(args.pool.all_taints)
-        if args.pool.karpenter:
+        if args.pool.state == "absent":
+            self._retire()
+        elif args.pool.karpenter:
             self._launch_with(args.pool.karpenter)
         elif args.pool.nodes:
             self._mark(args.pool.nodes)
@@ -61,6 +63,9 @@ class GpuNodePool(pulumi.ComponentResource):
         yield from addons.node_class(name, pool, self._karpenter.node_classes)
         if source := self._run.previous.pool_sources.get(name):
             yield from refuse_pool_changes({name: source}, {name: pool})
+            if pool.state == "present" and self._retirement():
+                reason = "it has left, but the run that removed it did not finish"
+                yield Finding((*place, "state"), reason, "Run once more with state: absent, then bring it back")
         if pool.hosts and self._args.nodes is None:
             remedy = "Give the pool to a HybridCluster or a WorkerGroup, and pass its nodes here"
             yield Finding((*place, "hosts"), "nothing joins these hosts", remedy)
@@ -94,6 +99,18 @@ class GpuNodePool(pulumi.ComponentResource):
             depends_on=[node_pool],
         )
         run.judge(accepted)
+
+    def _retirement(self) -> RetirePool | None:
+        return self._run.previous.last_request(RetirePool, f"{self._pool_name}/retire")
+
+    def _retire(self) -> None:
+        """Its NodePool is retained like every other object, so only this task ever deletes one."""
+        name, cluster, done = self._pool_name, self._args.cluster, self._retirement()
+        if source := (done.source if done else self._run.previous.pool_sources.get(name)):
+            task = RetirePool(access=cluster.access, pool=name, source=source)
+            self._run.command(
+                f"{name}/retire", task, self, secrets=cluster.secrets, depends_on=cluster.ready, frozen=True
+            )
 
     def _mark(self, nodes: ExistingNodes) -> None:
         name, pool, cluster = self._pool_name, self._args.pool, self._args.cluster

@@ -13,7 +13,18 @@ from gpuyard.resources.fleet import Fleet
 from gpuyard.resources.node import Node
 from gpuyard.resources.run import Run, Secrets, failures_of
 from gpuyard.resources.worker_group import WorkerGroup, WorkerGroupArgs
-from gpuyard.site import ControlPlaneSettings, GpuOperatorSettings, Host, Mirror, Mirrors, NodePool, Rke2, Site, Ssh
+from gpuyard.site import (
+    ControlPlaneSettings,
+    GpuOperatorSettings,
+    Host,
+    Mirror,
+    Mirrors,
+    NodePool,
+    Rke2,
+    Site,
+    Snapshots,
+    Ssh,
+)
 from gpuyard.site.checks.secrets import check_secrets
 
 
@@ -25,6 +36,7 @@ class HybridClusterArgs:
     # Only the pools of `hosts` become nodes here; give the others to GpuNodePool.
     node_pools: Mapping[str, NodePool]
     ssh: Ssh = field(default_factory=Ssh)
+    snapshots: Snapshots | None = None
     mirror: Mirror | None = None
     secrets: Secrets = field(default_factory=dict)
 
@@ -55,6 +67,7 @@ class HybridCluster(pulumi.ComponentResource):
             ssh=args.ssh,
             server_rke2=args.control_plane.rke2,
             node_pools=site.node_pools,
+            snapshots=args.snapshots,
             mirror=args.mirror,
             secrets=args.secrets,
         )
@@ -96,6 +109,7 @@ def _as_site(name: str, args: HybridClusterArgs) -> Site:
         hosts=dict(args.hosts),
         control_plane=args.control_plane,
         node_pools={key: pool for key, pool in args.node_pools.items() if pool.hosts or not pool.sources},
+        snapshots=args.snapshots,
         mirrors=Mirrors(rke2=args.mirror),
         gpu_operator=GpuOperatorSettings(mode="none"),
     )

@@ -44,7 +44,7 @@ def build_site(site: Site, secrets: Secrets) -> dict[str, object]:
 
     def add_pools(with_karpenter: bool, after: list[pulumi.Resource]) -> None:
         for name, pool in sorted(site.node_pools.items()):
-            if bool(pool.karpenter) == with_karpenter and pool.state == "present":
+            if bool(pool.karpenter and pool.state == "present") == with_karpenter:
                 args = GpuNodePoolArgs(
                     cluster=connection,
                     pool=pool,
@@ -74,7 +74,11 @@ def build_site(site: Site, secrets: Secrets) -> dict[str, object]:
     add_pools(with_karpenter=True, after=[operator.release] if operator.release else [])
 
     run.conclude(after=[*connection.ready, operator, *pools.values(), *(karpenter.installed if karpenter else ())])
-    placement = {name: {"nodeSelector": p.node_selector, "tolerations": p.tolerations} for name, p in pools.items()}
+    placement = {
+        name: {"nodeSelector": p.node_selector, "tolerations": p.tolerations}
+        for name, p in pools.items()
+        if site.node_pools[name].state == "present"
+    }
     return outputs | {"pools": placement}
 
 
@@ -96,6 +100,7 @@ def _own(site: Site, secrets: Secrets, run: Run) -> HybridCluster:
         control_plane=site.control_plane,
         node_pools=site.node_pools,
         ssh=site.ssh,
+        snapshots=site.snapshots,
         mirror=site.mirrors.rke2,
         secrets=secrets,
     )

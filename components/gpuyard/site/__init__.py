@@ -18,8 +18,10 @@ from gpuyard.site.labels import Taint
 from gpuyard.site.model import Catalog, ControlPlaneSettings, ExistingCluster, InstanceType, ServerHosts, Site
 from gpuyard.site.pools import Driver, ExistingNodes, Gpu, GpuTaint, HostSource, NodePool, Rollout
 from gpuyard.site.rke2 import Endpoint, Rke2, Rke2Override
+from gpuyard.site.snapshots import S3, Snapshots
 
 __all__ = [
+    "S3",
     "Budget",
     "Catalog",
     "Chart",
@@ -54,6 +56,7 @@ __all__ = [
     "ServerHosts",
     "Site",
     "SiteError",
+    "Snapshots",
     "Ssh",
     "Taint",
     "VersionedChart",

@@ -156,6 +156,14 @@ Duration = Annotated[Text, matching(r"(\d+[smh])+", "not a duration", "Use s, m 
 DurationOrNever = Annotated[
     Text, matching(r"(\d+[smh])+|Never", "not a duration", "Use s, m and h, as in 10m or 720h (30 days), or Never")
 ]
+CronSchedule = Annotated[
+    Text,
+    matching(
+        r"@(annually|yearly|monthly|weekly|daily|midnight|hourly)|\S+( +\S+){4}",
+        "not a cron schedule",
+        'Write five fields, as in "0 9 * * mon-fri", or @daily',
+    ),
+]
 Quantity = Annotated[
     Text, matching(r"\d+(\.\d+)?([KMGTPE]i|[mkMGTPE])?", "not a quantity", 'Write one such as "8", 500m or 256Gi')
 ]

@@ -4,7 +4,18 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from gpuyard.site.fields import DNS_NAME, Duration, DurationOrNever, Model, ObjectName, Quantity, Text, Whole, matching
+from gpuyard.site.fields import (
+    DNS_NAME,
+    CronSchedule,
+    Duration,
+    DurationOrNever,
+    Model,
+    ObjectName,
+    Quantity,
+    Text,
+    Whole,
+    matching,
+)
 from gpuyard.site.findings import Invalid
 from gpuyard.site.labels import LabelKey, LabelValue, Taint
 
@@ -44,17 +55,7 @@ class Budget(Model):
     nodes: Annotated[Text, matching(r"(100|\d\d?)%|\d+", "not a count or a percentage", 'Write "2" or 10%')] = Field(
         description="How many nodes may be disrupted at once."
     )
-    schedule: (
-        Annotated[
-            Text,
-            matching(
-                r"@(annually|yearly|monthly|weekly|daily|midnight|hourly)|\S+( +\S+){4}",
-                "not a cron schedule",
-                'Write five fields, as in "0 9 * * mon-fri", or @daily',
-            ),
-        ]
-        | None
-    ) = Field(None, description="When the budget starts to apply, in UTC.")
+    schedule: CronSchedule | None = Field(None, description="When the budget starts to apply, in UTC.")
     duration: Annotated[Text, matching(r"\d+h(\d+m)?|\d+m", "not hours and minutes", "Write 8h or 1h30m")] | None = (
         Field(None, description="How long it applies.")
     )

@@ -11,6 +11,7 @@ from gpuyard.site.hosts import Host, Ssh
 from gpuyard.site.labels import LabelValue
 from gpuyard.site.pools import NodePool
 from gpuyard.site.rke2 import Cni, Rke2, Rke2Override
+from gpuyard.site.snapshots import Snapshots
 
 Distribution = Literal["rke2", "k3s", "other"]
 
@@ -58,6 +59,7 @@ class Site(Model):
     hosts: dict[ObjectName, Host] = Field({}, description="The host catalogue, by node name.")
     control_plane: ControlPlaneSettings | None = Field(None, description="The RKE2 servers.")
     node_pools: dict[Name, NodePool] = Field({}, description="The workers, by pool.")
+    snapshots: Snapshots | None = Field(None, description="By default RKE2's: twice a day, keeping five.")
     catalog: Catalog = Field(default_factory=Catalog, description="Hardware that gpuyard does not know already.")
     mirrors: Mirrors = Field(default_factory=Mirrors, description="Where downloads come from.")
     gpu_operator: GpuOperatorSettings | None = Field(None, description="Installed by default if a pool has GPUs.")

@@ -64,7 +64,9 @@ class NodePool(Model):
     gpu: Gpu | None = Field(None, description="Makes this a GPU pool; `{}` takes the defaults.")
     rke2: Rke2Override = Field(default_factory=Rke2Override, description="RKE2 settings for this pool's hosts.")
     rollout: Rollout = Field(default_factory=Rollout, description="How its hosts are restarted or removed.")
-    state: Literal["present", "absent"] = Field("present", description="`absent` makes all of its hosts leave.")
+    state: Literal["present", "absent"] = Field(
+        "present", description="`absent` is how a pool leaves, whatever its source."
+    )
     revision: Whole = Field(0, ge=0, description="Raise it to repair drift on all of its hosts.")
 
     @property

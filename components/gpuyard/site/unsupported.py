@@ -7,7 +7,6 @@ _FEATURES = {
     "a virtual IP": ["rke2.endpoint.vip"],
     "choosing the ingress": ["rke2.ingress"],
     "hardening": ["hardening"],
-    "scheduling snapshots": ["snapshots"],
     "running fully offline": ["offline", "caFiles", "proxy", "registries"],
     "creating VMs": ["machineProviders", "controlPlane.machines", "nodePools.*.machines"],
     "preparing hosts": ["nodePools.*.prepare"],

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from gpuyard.tasks.cluster import FetchKubeconfig, IdentifyCluster, MakeTokens, TakeSnapshot
 from gpuyard.tasks.gpus import AwaitGpus, SurveyOperators
 from gpuyard.tasks.nodes import JoinNode, LeaveCluster
-from gpuyard.tasks.pools import AwaitNodePool, MarkNodes, RequireKarpenter
+from gpuyard.tasks.pools import AwaitNodePool, MarkNodes, RequireKarpenter, RetirePool
 from gpuyard.tasks.protocol import REQUEST, TASK, UPSTREAM, Context, Outcome, Task
 from gpuyard.tasks.verdict import Verdict
 from gpuyard.waiting import Failure
@@ -24,6 +24,7 @@ _TASKS: tuple[type[Task], ...] = (
     MakeTokens,
     MarkNodes,
     RequireKarpenter,
+    RetirePool,
     SurveyOperators,
     TakeSnapshot,
     Verdict,

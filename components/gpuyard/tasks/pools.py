@@ -1,13 +1,15 @@
 """The tasks of pools whose nodes are not our hosts."""
 
 from gpuyard.kube.api import label_selector, labels_of
-from gpuyard.kube.karpenter import missing_part, not_accepted
+from gpuyard.kube.karpenter import missing_part, not_accepted, remove_node_pool
 from gpuyard.kube.nodes import NODES, mark_node
 from gpuyard.site import NodeClassRef, Taint
 from gpuyard.site.fields import seconds
 from gpuyard.site.labels import POOL_LABEL
 from gpuyard.tasks.protocol import Access, Context, Task
 from gpuyard.waiting import Failure, wait_for
+
+_DRAIN_SECONDS = 1800
 
 
 class PoolTask(Task):
@@ -61,3 +63,24 @@ class AwaitNodePool(PoolTask):
     def perform(self, context: Context) -> None:
         api = self.access.open(context)
         wait_for("Karpenter", lambda: not_accepted(api, self.pool), seconds(self.timeout), context.report, str)
+
+
+class RetirePool(PoolTask):
+    kind = "retire-pool"
+
+    source: str
+
+    def perform(self, context: Context) -> None:
+        api = self.access.open(context)
+        if self.source == "karpenter":
+            advice = "Karpenter goes on draining them. Run again once their pods have ended."
+            wait_for(
+                "its nodes to go",
+                lambda: remove_node_pool(api, self.pool),
+                _DRAIN_SECONDS,
+                context.report,
+                lambda: advice,
+            )
+            return
+        for node in api.items(NODES, labelSelector=f"{POOL_LABEL}={self.pool}"):
+            mark_node(api, node["metadata"]["name"], {}, (), context.report)

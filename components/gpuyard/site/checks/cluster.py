@@ -13,7 +13,13 @@ from gpuyard.site.model import Site
 def one_cluster(site: Site) -> Iterator[Finding]:
     own = {"rke2": site.rke2, "controlPlane": site.control_plane}
     if site.existing_cluster:
-        given = [key for key, value in (own | {"hosts": site.hosts, "ssh": site.ssh.model_fields_set}).items() if value]
+        given = [
+            key
+            for key, value in (
+                own | {"hosts": site.hosts, "ssh": site.ssh.model_fields_set, "snapshots": site.snapshots}
+            ).items()
+            if value
+        ]
         for key in given:
             reason = "joining hosts to an existing cluster is not supported yet"
             yield Finding((key,), reason, f"Remove {key}, or remove existingCluster to build a cluster")

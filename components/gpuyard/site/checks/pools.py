@@ -20,8 +20,8 @@ def each(site: Site, check: Callable[[Place, NodePool], Iterable[Finding]]) -> I
 
 def source(place: Place, pool: NodePool) -> Iterator[Finding]:
     if pool.karpenter or pool.nodes:
-        for key in sorted(pool.model_fields_set & {"state", "rollout", "revision"}):
-            yield Finding((*place, key), "for nodes that are not our hosts this is not supported yet", "Remove it")
+        for key in sorted(pool.model_fields_set & {"rollout", "revision"}):
+            yield Finding((*place, key), "gpuyard restarts only its own hosts", "Remove it")
     if len(pool.sources) != 1 and (pool.sources or pool.state == "present"):
         reason = f"a pool has one source of nodes, and this has {' and '.join(pool.sources) or 'none'}"
         yield Finding(place, reason, "Give exactly one of hosts, karpenter and nodes")
