@@ -33,7 +33,8 @@ class Stack:
 
     def finish(self, plan, name):
         if name in plan.leaving:
-            self.ended[name] = self.members.pop(name).life
+            self.ended[name] = plan.leaving[name].life
+            self.members.pop(name, None)
         else:
             self.members[name] = plan.nodes[name]
 

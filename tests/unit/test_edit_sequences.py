@@ -52,7 +52,7 @@ def check_run(stack, plan, site, broken):
     assert servers - plan.leaving.keys()
     workers = [name for name, node in plan.nodes.items() if node.role == "agent"]
     for name in plan.leaving:
-        shrunk = stack.members[name].role == "agent" and len(workers) == site["nodePools"]["work"]["hosts"]["replicas"]
+        shrunk = plan.leaving[name].role == "agent" and len(workers) == site["nodePools"]["work"]["hosts"]["replicas"]
         assert site["hosts"][name].get("state", "present") != "present" or shrunk
         assert not site["hosts"][name].get("hold")
 
@@ -63,7 +63,7 @@ def check_run(stack, plan, site, broken):
         }
         if disturbed and wave not in plan.lost:
             assert wave in plan.roll + plan.absent
-            out = Counter(stack.members[name].role for name in down | disturbed)
+            out = Counter((plan.leaving | plan.nodes)[name].role for name in down | disturbed)
             assert (out["server"] <= 1, out["agent"] <= 2) == (True, True)
         down -= set(wave)
 

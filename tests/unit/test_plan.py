@@ -77,7 +77,7 @@ def test_a_held_node_catches_up_when_it_is_let_go(stack):
         ({"hosts.gpu-01.state": "lost"}, [["gpu-01"]], [], {"gpu-03"}),
         ({f"{TRAINING}.hosts.replicas": 1}, [], [["gpu-02"]], set()),
         ({TRAINING: {"state": "absent"}}, [], [["gpu-01"], ["gpu-02"]], set()),
-        ({"hosts.cp-2.state": "absent", "hosts.cp-3.state": "absent"}, [], [["cp-2"], ["cp-3"]], set()),
+        ({"hosts.cp-2.state": "absent", "hosts.gpu-02.state": "absent"}, [], [["gpu-02"], ["cp-2"]], {"gpu-03"}),
     ],
     ids=str,
 )
@@ -121,6 +121,8 @@ def test_when_the_founder_is_lost_nobody_founds_again():
         ({"controlPlane.hosts.names": ["cp-1", "cp-2", "cp-3", "app-1"]}, "cannot change its role"),
         ({f"{TRAINING}.gpu.driver.source": "preinstalled"}, "take the GPUs from running jobs"),
         ({"hosts.cp-2.state": "lost", "hosts.cp-3.state": "lost"}, "restore an etcd snapshot"),
+        ({"hosts.cp-2.state": "absent", "hosts.cp-3.state": "absent"}, "going down to one server"),
+        ({"rke2.version": "v1.36.1+rke2r1", "hosts.cp-2.hold": True}, "before the servers cp-2"),
         ({"hosts.cp-1.state": "absent"}, "that host cannot leave"),
     ],
     ids=str,
@@ -135,9 +137,41 @@ def test_a_finished_upgrade_cannot_be_reverted(stack):
     assert "cannot be downgraded" in str(stack.plan(local()).findings[0])
 
 
-def test_a_worker_that_waits_to_be_mended_never_gets_ahead_of_the_servers(stack):
+def test_keeping_a_host_after_its_replacement_has_joined_removes_no_other(stack):
+    spare = {"hosts.gpu-00": H100 | {"address": "192.0.2.20"}}
+    stack.up(local(spare | {"hosts.gpu-01.state": "absent"}), fails_at="gpu-01")
+    assert "gpu-02 was never told to leave" in str(stack.plan(local(spare)).findings[0])
+
+
+def test_a_leave_that_was_cut_short_comes_before_the_next_roll(stack):
+    stack.up(local({f"{TRAINING}.hosts.replicas": 1}), fails_at="gpu-02")
+    for replicas in (1, 2):
+        assert accepted(stack.plan(local(UPGRADE | {f"{TRAINING}.hosts.replicas": replicas}))).roll[0] == ["gpu-02"]
+
+
+def test_a_broken_node_that_was_held_comes_first_when_it_is_let_go(stack):
     stack.up(local(UPGRADE), fails_at="gpu-01")
-    assert "Finish that roll first" in str(stack.plan(local({"rke2.version": "v1.36.1+rke2r1"})).findings[0])
+    stack.up(local(UPGRADE | {"hosts.gpu-01.hold": True}))
+    assert accepted(stack.plan(local(UPGRADE | {"rke2.config.v": 1}))).roll[0] == ["gpu-01"]
+
+
+def test_a_server_whose_join_failed_can_be_given_up(stack):
+    grown = {"controlPlane.hosts.names": ["cp-1", "cp-2", "cp-3", "gpu-03"]}
+    stack.up(local(grown), fails_at="gpu-03")
+    plan = accepted(stack.up(local(grown | {"hosts.gpu-03.state": "lost"})))
+    assert (plan.lost, plan.leaving["gpu-03"].role) == ([["gpu-03"]], "server")
+    assert stack.plan(local(grown | {"hosts.gpu-03.state": "lost"})).lost == []
+
+
+def test_an_upgrade_on_top_of_an_unfinished_roll_takes_its_own_snapshot(stack):
+    stack.up(local({"rke2.config.v": 1}), fails_at="cp-1")
+    assert accepted(stack.plan(local(UPGRADE))).ledger.rolls == 2
+
+
+@pytest.mark.parametrize("stopped_at", ["cp-3", "gpu-01"])
+def test_a_worker_that_waits_to_be_mended_never_gets_ahead_of_the_servers(stack, stopped_at):
+    stack.up(local(UPGRADE), fails_at=stopped_at)
+    assert "Finish the last roll first" in str(stack.plan(local({"rke2.version": "v1.36.1+rke2r1"})).findings[0])
 
 
 def test_a_new_no_execute_taint_warns_of_its_evictions(stack):

@@ -1,6 +1,6 @@
 import pytest
 
-from gpuyard.host.checks import preflight, quorum_faults
+from gpuyard.host.checks import budget_faults, preflight, quorum_faults
 from gpuyard.host.facts import Claim, parse_facts
 from support.hosts import NODES, SERVERS, fresh, live
 
@@ -74,7 +74,7 @@ def test_a_closed_etcd_port_names_both_servers_and_a_server_not_yet_started_is_n
     [
         (2, 0, False, True),
         (1, 1, False, False),
-        (3, 1, False, True),
+        (3, 1, False, False),
         (2, 2, False, False),
         (0, 0, False, True),
         (1, 0, False, True),
@@ -88,6 +88,23 @@ def test_a_server_restarts_or_leaves_only_if_etcd_can_do_without_it(up, down, le
     node, others = NODES["cp-2"], {f"s{n}": f"192.0.2.{100 + n}" for n in range(up + down)}
     ports = {(address, port) for address in list(others.values())[:up] for port in (2379, 2380, 6443, 9345)}
     assert any(quorum_faults(node, live(node, open_ports=frozenset(ports)), others, leaves)) != allowed
+
+
+def test_a_held_server_may_be_down_while_the_quorum_holds():
+    node, others = (
+        NODES["cp-2"].model_copy(update={"held_fellows": ("s3",)}),
+        {f"s{n}": f"192.0.2.{n}" for n in range(4)},
+    )
+    ports = {(f"192.0.2.{n}", port) for n in range(3) for port in (2379, 2380, 6443, 9345)}
+    assert list(quorum_faults(node, live(node, open_ports=frozenset(ports)), others, leaves=False)) == []
+
+
+@pytest.mark.parametrize(
+    ("out", "held", "allowed"),
+    [([], (), True), (["gpu-02"], (), False), (["gpu-02"], ("gpu-02",), True), (["gpu-01", "gpu-02"], (), True)],
+)
+def test_nodes_that_are_out_already_count_against_max_unavailable(out, held, allowed):
+    assert any(budget_faults(GPU.model_copy(update={"held_fellows": held}), 4, out)) != allowed
 
 
 def test_a_host_that_was_given_up_must_be_wiped_before_it_joins_again():

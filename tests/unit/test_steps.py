@@ -19,7 +19,7 @@ def test_a_host_that_is_as_wanted_gets_nothing(joined):
 
 def test_a_join_that_never_finished_takes_a_corrected_config():
     assert decide(NODE, live(NODE, joined=False), FILES | {CONFIG_FILE: "new"}) == Steps(
-        write={CONFIG_FILE: "new"}, start=True
+        drain=True, write={CONFIG_FILE: "new"}, start=True
     )
 
 
@@ -33,9 +33,9 @@ def test_a_members_new_revision_allows_a_drained_restart_and_only_if_something_d
     assert decide(NODE, live(NODE), changed, was_member=True).drift
 
 
-def test_a_restart_that_was_cut_short_is_finished_without_another_drain():
+def test_a_restart_that_was_cut_short_is_finished_behind_a_drain():
     claim = live(NODE).claim.model_copy(update={"restarting": True})
-    assert decide(NODE, live(NODE, claim=claim), FILES, was_member=True) == Steps(start=True)
+    assert decide(NODE, live(NODE, claim=claim), FILES, was_member=True) == Steps(drain=True, start=True)
 
 
 def test_no_revision_applies_another_token():

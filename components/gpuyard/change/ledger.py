@@ -6,6 +6,7 @@ The state keeps the old inputs of a failed update, so without it a revert would 
 from gpuyard.change.warnings import fingerprint
 from gpuyard.render.nodes import WantedNode
 from gpuyard.site.fields import Model
+from gpuyard.site.rke2 import Role
 
 LEAVING = "leaving"
 
@@ -14,9 +15,11 @@ class Asked(Model):
     digest: str
     revision: int = 0
     life: int = 0
+    # With this, a host whose join never finished can still be told to leave.
+    role: Role = "agent"
 
-    def then(self, digest: str) -> "Asked":
-        return Asked(digest=digest, revision=self.revision + (digest != self.digest), life=self.life)
+    def then(self, digest: str, role: Role) -> "Asked":
+        return Asked(digest=digest, revision=self.revision + (digest != self.digest), life=self.life, role=role)
 
 
 class Ledger(Model):
@@ -25,6 +28,9 @@ class Ledger(Model):
     order: tuple[str, ...] = ()
     # How many rolls have begun; each begins with a snapshot.
     rolls: int = 0
+    version: str | None = None
+    # Only a count that has been lowered makes a member leave.
+    replicas: dict[str, int] = {}
 
 
 def restart_digest(node: WantedNode) -> str:

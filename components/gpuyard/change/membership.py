@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
+from gpuyard.change.ledger import LEAVING, Ledger
 from gpuyard.render.nodes import WantedNode
 from gpuyard.site import Finding, Site
 from gpuyard.site.findings import some_of
 
 
 def departures(
-    site: Site, members: Mapping[str, WantedNode], wanted: Mapping[str, WantedNode]
+    site: Site, members: Mapping[str, WantedNode], wanted: Mapping[str, WantedNode], ledger: Ledger
 ) -> tuple[dict[str, WantedNode], list[Finding]]:
     """The members that leave, with today's login and rollout; and the refusal of those that merely vanish."""
     leaving: dict[str, WantedNode] = {}
@@ -19,10 +20,16 @@ def departures(
     for name in sorted(members.keys() - wanted.keys()):
         member, host = members[name], site.hosts.get(name)
         pool = site.node_pools.get(member.pool or "")
-        shrunk = pool and pool.hosts and pool.hosts.replicas == sizes[member.pool]
+        shrunk = pool and pool.state == "present" and pool.hosts and pool.hosts.replicas == sizes[member.pool]
         with_its_pool = member.role == "agent" and pool and (pool.state == "absent" or shrunk)
         if host is None or not (host.state != "present" or with_its_pool):
             vanished.append(name)
+        elif host.state == "present" and shrunk and not _lowered(member, sizes[member.pool], members, ledger):
+            reason = f"the pool has more members than this, and {name} was never told to leave"
+            remedy = "Raise it, or mark the host that is to go with state: absent"
+            findings.append(
+                Finding(("nodePools", str(member.pool), "hosts", "replicas"), reason, remedy, sizes[member.pool])
+            )
         elif host.hold:
             findings.append(
                 Finding(("hosts", name, "hold"), "the host is held, but its pool lets it go", "Remove hold")
@@ -40,8 +47,48 @@ def departures(
     return leaving, findings
 
 
+def _lowered(member: WantedNode, replicas: int, members: Mapping[str, WantedNode], ledger: Ledger) -> bool:
+    """A pool can also have too many members because one has been replaced, and then kept after all."""
+    if (asked := ledger.asked.get(member.name)) and asked.digest == LEAVING:
+        return True
+    return replicas < ledger.replicas.get(
+        str(member.pool), sum(other.pool == member.pool for other in members.values())
+    )
+
+
+def half_joined_departures(
+    site: Site,
+    members: Mapping[str, WantedNode],
+    wanted: Mapping[str, WantedNode],
+    ledger: Ledger,
+    ended_lives: Mapping[str, int],
+) -> dict[str, WantedNode]:
+    """A host whose join failed may be in the cluster all the same, and in etcd. It leaves if it is told to."""
+    fellow = next(iter(wanted.values()), None)
+    leaving = {}
+    for name, asked in ledger.asked.items():
+        host = site.hosts.get(name)
+        if (
+            fellow
+            and host
+            and host.state != "present"
+            and name not in members
+            and asked.life > ended_lives.get(name, -1)
+        ):
+            own = {
+                "name": name,
+                "role": asked.role,
+                "life": asked.life,
+                "address": host.address,
+                "ssh": host.login(site.ssh),
+            }
+            config = {"data-dir": host.rke2.config.get("data-dir", fellow.data_dir)}
+            leaving[name] = fellow.model_copy(update=own | {"config": config, "pool": None, "founder": False})
+    return leaving
+
+
 def refuse_losing_quorum(
-    members: Mapping[str, WantedNode], leaving: Collection[str], lost: Collection[str]
+    members: Mapping[str, WantedNode], wanted: Mapping[str, WantedNode], leaving: Collection[str], lost: Collection[str]
 ) -> Iterator[Finding]:
     servers = {name for name, member in members.items() if member.role == "server"}
     if (dead := sorted(servers.intersection(lost))) and len(servers) - len(dead) < quorum(len(servers)):
@@ -52,6 +99,10 @@ def refuse_losing_quorum(
     elif servers and servers <= set(leaving):
         reason = "every live server would leave in one run"
         yield Finding(("controlPlane", "hosts"), reason, "Let the new servers join in a run of their own first")
+    elif servers.intersection(leaving) and sum(node.role == "server" for node in wanted.values()) == 1:
+        # RKE2 stops a server's etcd as soon as its Node is being deleted, which may be before its member is removed.
+        reason = "going down to one server can leave that one without a quorum"
+        yield Finding(("controlPlane", "hosts"), reason, "Keep at least two, or build a new cluster")
 
 
 def quorum(servers: int) -> int:

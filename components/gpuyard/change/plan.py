@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from gpuyard.change.ledger import LEAVING, Asked, Ledger, restart_digest
-from gpuyard.change.membership import departures, refuse_losing_quorum
-from gpuyard.change.refusals import refuse_node_changes, refuse_version_changes
+from gpuyard.change.membership import departures, half_joined_departures, refuse_losing_quorum
+from gpuyard.change.refusals import refuse_node_changes, refuse_version_changes, refuse_workers_ahead
 from gpuyard.change.warnings import evictions
 from gpuyard.render.nodes import WantedNode
 from gpuyard.site import Finding, Site
+from gpuyard.site.rke2 import release_of
 
 Waves = list[list[str]]
 
@@ -37,39 +38,50 @@ def plan_change(
     ended_lives: Mapping[str, int] | None = None,
 ) -> Plan:
     """`members` are as they last finished a change. `ended_lives` has the last life of each host that has left."""
-    ledger = ledger or Ledger()
+    ledger, ended_lives = ledger or Ledger(), ended_lives or {}
     held = frozenset(name for name in members if name in site.hosts and site.hosts[name].hold)
-    leaving, findings = departures(site, members, wanted)
+    leaving, findings = departures(site, members, wanted, ledger)
+    leaving |= half_joined_departures(site, members, wanted, ledger, ended_lives)
     # A held host that is no member does not join.
     wanted = {name: node for name, node in wanted.items() if name in held or not site.hosts[name].hold}
-    rejoining = {name: life for name, life in (ended_lives or {}).items() if name in wanted.keys() - members.keys()}
+    rejoining = {name: life for name, life in ended_lives.items() if name in wanted.keys() - members.keys()}
     before = _asked_before(site, members, ledger, rejoining)
-    digests = {name: restart_digest(node) for name, node in wanted.items() if name not in held}
-    digests |= dict.fromkeys(leaving, LEAVING)
-    asked = before | {name: before.get(name, Asked(digest=new)).then(new) for name, new in digests.items()}
+    asked = dict(before)
+    for name, node in (wanted | leaving).items():
+        if name not in held:
+            digest = LEAVING if name in leaving else restart_digest(node)
+            asked[name] = before.get(name, Asked(digest=digest)).then(digest, node.role)
     nodes = {
-        name: node.model_copy(update={"revision": asked[name].revision, "life": asked[name].life})
+        name: _numbered(node, asked[name], (wanted[other] for other in held & wanted.keys()))
         for name, node in wanted.items()
     }
-
-    # What the last roll left half done goes first, in that roll's order: one of those nodes may be down.
-    active = members.keys() - held
-    unfinished = [name for name in ledger.order if name in active and members[name].revision != before[name].revision]
-    pending = [name for name in active & nodes.keys() if members[name].revision != nodes[name].revision]
-    lost = _in_order((name for name in leaving if site.hosts[name].state == "lost"), members)
-    order = [name for name in unfinished if name in digests and name not in lost]
-    order += _in_order(set(pending) - set(order), members)
-    absent = _in_order(leaving.keys() - {*lost, *order}, members, servers_first=False)
-
-    findings += [*refuse_node_changes(members, wanted), *refuse_losing_quorum(members, leaving, lost)]
-    findings += [*refuse_version_changes(members, wanted, unfinished), *evictions(members, wanted)]
     everyone = leaving | nodes
+
+    # What the last run left half done goes first, in that run's order: one of those nodes may be down.
+    behind = [name for name in ledger.order if name in members and members[name].revision != before[name].revision]
+    behind = [name for name in behind if before[name].digest != LEAVING]
+    unfinished = [name for name in behind if name not in held]
+    pending = {name for name in members.keys() & nodes.keys() - held if members[name].revision != nodes[name].revision}
+    lost = _in_order((name for name in leaving if site.hosts[name].state == "lost"), everyone)
+    first = [*unfinished, *_half_left(members, nodes, before)]
+    order = [name for name in dict.fromkeys(first) if name in pending or (name in leaving and name not in lost)]
+    order += _in_order(pending - set(order), everyone)
+    absent = _in_order(leaving.keys() - {*lost, *order}, everyone, servers_first=False)
+
+    findings += [*refuse_node_changes(members, wanted), *refuse_losing_quorum(members, wanted, leaving, lost)]
+    findings += refuse_version_changes(members, wanted, bool(unfinished))
+    findings += [*refuse_workers_ahead(members, wanted, order), *evictions(members, wanted)]
+    version = site.rke2.version if site.rke2 else None
+    upgrades = bool(version and ledger.version and release_of(version) > release_of(ledger.version))
+    counts = {name: pool.hosts.replicas for name, pool in site.node_pools.items() if pool.hosts}
     return Plan(
         findings=findings,
         ledger=Ledger(
             asked=asked,
-            order=tuple(order or (name for name in ledger.order if name not in leaving)),
-            rolls=ledger.rolls + bool(pending and not unfinished),
+            order=(*(name for name in behind if name in held), *order) if order else ledger.order,
+            rolls=ledger.rolls + bool(pending and (upgrades or not unfinished)),
+            version=version,
+            replicas={name: count for name, count in counts.items() if count is not None},
         ),
         nodes=nodes,
         held=held,
@@ -80,12 +92,30 @@ def plan_change(
     )
 
 
+def _numbered(node: WantedNode, asked: Asked, held: Iterable[WantedNode]) -> WantedNode:
+    fellows = sorted(
+        other.name for other in held if other.role == node.role and (node.role == "server" or other.pool == node.pool)
+    )
+    return node.model_copy(update={"revision": asked.revision, "life": asked.life, "held_fellows": tuple(fellows)})
+
+
+def _half_left(
+    members: Mapping[str, WantedNode], nodes: Mapping[str, WantedNode], before: Mapping[str, Asked]
+) -> list[str]:
+    """Members that an earlier run was told to remove; but a server waits for the new ones, as it did then."""
+    servers_to_come = any(node.role == "server" and name not in members for name, node in nodes.items())
+    told = (name for name in sorted(members) if before[name].digest == LEAVING)
+    return [name for name in told if not (members[name].role == "server" and servers_to_come)]
+
+
 def _asked_before(
     site: Site, members: Mapping[str, WantedNode], ledger: Ledger, ended_lives: Mapping[str, int]
 ) -> dict[str, Asked]:
     asked = {name: entry for name, entry in ledger.asked.items() if name in site.hosts}
     for name, member in members.items():
-        asked.setdefault(name, Asked(digest=restart_digest(member), revision=member.revision, life=member.life))
+        asked.setdefault(
+            name, Asked(digest=restart_digest(member), revision=member.revision, life=member.life, role=member.role)
+        )
     for name, life in ended_lives.items():
         entry = asked.get(name, Asked(digest=LEAVING))
         asked[name] = entry.model_copy(update={"life": max(entry.life, life + 1)})

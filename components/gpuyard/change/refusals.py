@@ -36,9 +36,9 @@ def refuse_pool_changes(sources: Mapping[str, str], pools: Mapping[str, NodePool
 
 
 def refuse_version_changes(
-    members: Mapping[str, WantedNode], wanted: Mapping[str, WantedNode], unfinished: Sequence[str]
+    members: Mapping[str, WantedNode], wanted: Mapping[str, WantedNode], unfinished: bool
 ) -> Iterator[Finding]:
-    """`unfinished` are the nodes that the last roll has not finished, in order."""
+    """Only a roll that is `unfinished` can be reverted."""
     target = next((node.version for node in wanted.values()), None)
     running = sorted({member.version for member in members.values()}, key=release_of)
     if target is None or not running:
@@ -51,9 +51,21 @@ def refuse_version_changes(
     elif release_of(target) < release_of(newest) and not reverts:
         reason = f"nodes run {newest}, and RKE2 cannot be downgraded"
         yield Finding(place, reason, "Go forward, or restore the snapshot from before the upgrade", target)
-    elif _minor(target) > _minor(newest) and unfinished and members[unfinished[0]].role == "agent":
-        reason = f"the last roll stopped at {unfinished[0]}, which would get ahead of the servers"
-        yield Finding(place, reason, "Finish that roll first", target)
+
+
+def refuse_workers_ahead(
+    members: Mapping[str, WantedNode], wanted: Mapping[str, WantedNode], order: Sequence[str]
+) -> Iterator[Finding]:
+    """A kubelet may not be of a newer minor release than any API server."""
+    staying = [old for name, old in members.items() if old.role == "server" and name in wanted]
+    lagging = {old.name for old in staying if _minor(old.version) < _minor(wanted[old.name].version)}
+    for name in (name for name in (*order, *sorted(wanted.keys() - members.keys())) if name in wanted):
+        lagging.discard(name)
+        if lagging and wanted[name].role == "agent":
+            reason = f"{name} would get it before the servers {some_of(sorted(lagging))}"
+            remedy = "Finish the last roll first, and hold no server"
+            yield Finding(("rke2", "version"), reason, remedy, wanted[name].version)
+            return
 
 
 def _minor(version: str) -> int:

@@ -1,7 +1,7 @@
 """Preflight: everything that would stop a host from becoming the wanted node, found before it is changed."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import get_args
 
@@ -16,6 +16,7 @@ from gpuyard.site.rke2 import SUPERVISOR_PORT, server_url
 
 MOST_CLOCK_SKEW = 30
 _ARCH_OF_MACHINE = {"x86_64": "amd64", "aarch64": "arm64"}
+_GO_ON = "To go on without that host, give it hold: true if it will be back, or state: lost if it will not"
 _WIPE = "If that is meant to go, run rke2-uninstall.sh on the host"
 
 
@@ -160,6 +161,16 @@ def quorum_faults(node: WantedNode, facts: Facts, others: Mapping[str, str], lea
     if leaves and not others:
         yield Fault("quorum", "it is the last server", "Let another server join first")
     # With all others up, a cluster of one or two has no way to restart but through a short outage.
-    elif down and len(others) - len(down) < needed:
+    if down and len(others) - len(down) < needed:
         reason = f"{', '.join(down)} is down, so etcd would lose its quorum without {node.name}"
         yield Fault("quorum", reason, "Bring that server back, or remove it with state: lost")
+    elif not leaves and (unexpected := [name for name in down if name not in node.held_fellows]):
+        yield Fault("others-down", f"the server {', '.join(unexpected)} is down already", _GO_ON)
+
+
+def budget_faults(node: WantedNode, pool_size: int, out_of_service: Collection[str]) -> Iterator[Fault]:
+    """A worker that is out already costs its pool nothing more."""
+    others = sorted(set(out_of_service) - set(node.held_fellows))
+    if node.name not in out_of_service and len(others) >= node.rollout.batch_size(pool_size):
+        reason = f"{', '.join(others)} is out of service already, and maxUnavailable is {node.rollout.max_unavailable}"
+        yield Fault("others-down", reason, _GO_ON)

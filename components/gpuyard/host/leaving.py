@@ -29,10 +29,9 @@ def leave(node: WantedNode, secrets: Mapping[str, str], api: Api, report: Report
         if api.get(f"{NODES}/{node.name}"):
             if node.role == "server":
                 require_quorum(shell, node, api, leaves=True)
-            drain(api, node.name, node.rollout, report)
+            drain(api, node, report)
             if node.role == "server":
-                # It runs on until its member is removed: its vote may be needed for that.
-                require_quorum(shell, node, api, leaves=True)
+                require_quorum(shell, node, api, leaves=True)  # a drain can take hours
             else:
                 shell.run("stop.sh", unit=node.unit)  # or its kubelet would register again
             delete_node(api, node.name, report)

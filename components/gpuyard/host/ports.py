@@ -6,7 +6,8 @@ from gpuyard.render.nodes import WantedNode
 from gpuyard.site.rke2 import API_PORT, SUPERVISOR_PORT, server_url
 
 _KUBELET_PORT = 10250
-_ETCD_PORTS = (2379, 2380)
+ETCD_PORT = 2379
+_ETCD_PORTS = (ETCD_PORT, 2380)
 JOIN_PORTS = (SUPERVISOR_PORT, API_PORT)
 
 

@@ -6,20 +6,20 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
-from gpuyard.host.checks import Fault, preflight, quorum_faults
+from gpuyard.host.checks import Fault, budget_faults, preflight, quorum_faults
 from gpuyard.host.facts import CLAIM_FILE, Claim, Facts, observe
 from gpuyard.host.health import Health, node_obstacle
 from gpuyard.host.install import install_staged, mirror_faults, stage_rke2, write_file
+from gpuyard.host.ports import ETCD_PORT
 from gpuyard.host.shell import Shell, open_shell
 from gpuyard.host.steps import Steps, decide, digest
 from gpuyard.kube.api import Api
-from gpuyard.kube.drain import drain, return_to_service
+from gpuyard.kube.drain import drain, pool_health, return_to_service
 from gpuyard.kube.kubeconfig import for_site
 from gpuyard.kube.nodes import mark_node, server_addresses
 from gpuyard.render.node_files import node_files
 from gpuyard.render.nodes import WantedNode
 from gpuyard.render.rke2_config import AGENT_TOKEN, SERVER_TOKEN
-from gpuyard.site.fields import seconds
 from gpuyard.site.rke2 import API_PORT, server_url
 from gpuyard.waiting import Failure, Report
 
@@ -55,7 +55,7 @@ def converge(node: WantedNode, secrets: Mapping[str, str], api: Api | None, was_
         if stored != done or steps.start:
             _record(shell, done)
         mark_node(api, node.name, node.labels, node.taints, report)
-        return_to_service(api, node.name, seconds(node.join_timeout), report)
+        return_to_service(api, node, report)
 
 
 @contextmanager
@@ -85,15 +85,12 @@ def _act(
 ) -> None:
     if steps.install:
         stage_rke2(shell, node, report)
-    # A server that is down costs no quorum, and may itself be the way to the API.
-    if steps.drain and (api or facts.units.get(node.unit) == "active"):
-        cluster = api or _own_api(shell, node)
-        if node.role == "server":
-            require_quorum(shell, node, cluster, leaves=False)
-        drain(cluster, node.name, node.rollout, report)
-        if node.role == "server":
-            require_quorum(shell, node, cluster, leaves=False)  # a drain can take hours
-    if facts.claim and facts.claim.joined and steps.start:
+    if steps.drain and api:
+        refuse(budget_faults(node, *pool_health(api, str(node.pool))))
+        drain(api, node, report)
+    elif steps.drain:
+        _make_way_for_server(shell, node, facts, report)
+    if steps.drain and facts.claim and facts.claim.joined:
         _record(shell, facts.claim.model_copy(update={"restarting": True}))
     if steps.install:
         install_staged(shell, node)
@@ -104,6 +101,33 @@ def _act(
     if steps.start:
         report(f"starting RKE2 {node.version}")
         shell.run("start.sh", unit=node.unit)
+
+
+def _make_way_for_server(shell: Shell, node: WantedNode, facts: Facts, report: Report) -> None:
+    # etcd outlives RKE2's own process, so a server whose unit has failed may still be voting.
+    votes = ETCD_PORT in facts.listeners
+    try:
+        api = _own_api(shell, node)
+        api.get("/version")
+    except Failure:
+        broken = (
+            facts.units.get(node.unit) != "active"
+            or not facts.claim
+            or facts.claim.restarting
+            or not facts.claim.joined
+        )
+        if not broken:
+            raise
+        # It may itself be the way to the API, and then only its restart brings that back.
+        refuse(
+            quorum_faults(node, facts, node.peers, leaves=False) if votes and facts.claim and facts.claim.joined else ()
+        )
+        return
+    if votes:
+        require_quorum(shell, node, api, leaves=False)
+    drain(api, node, report)
+    if votes:
+        require_quorum(shell, node, api, leaves=False)  # a drain can take hours
 
 
 def _own_api(shell: Shell, node: WantedNode) -> Api:

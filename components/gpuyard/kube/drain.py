@@ -7,9 +7,11 @@ from gpuyard.kube.api import Api, Object, qualified_name
 from gpuyard.kube.gpus import advertised, diagnose
 from gpuyard.kube.nodes import NODES, not_ready
 from gpuyard.kube.operator import find_installed
-from gpuyard.site import Rollout
+from gpuyard.render.nodes import WantedNode
 from gpuyard.site.fields import seconds
 from gpuyard.site.findings import some_of
+from gpuyard.site.gpus import card_count
+from gpuyard.site.labels import POOL_LABEL
 from gpuyard.waiting import Expired, Failure, Report, Unreachable, wait_for
 
 # On a node that we have drained: whether it was schedulable, and how many GPUs it had. It outlives a killed run.
@@ -17,29 +19,36 @@ _BEFORE = "gpuyard.io/before-drain"
 _SERVICES = ("ReplicaSet", "StatefulSet")
 
 
-def drain(api: Api, name: str, rollout: Rollout, report: Report) -> None:
+def drain(api: Api, wanted: WantedNode, report: Report) -> None:
     """Evicts within PodDisruptionBudgets. If that fails, the node is put back in service."""
-    wait_for("the cordon", lambda: _cordon(api, name), 120, report, str)
+    name, rollout, targets = wanted.name, wanted.rollout, set[str]()
+    wait_for("the cordon", lambda: _cordon(api, name, card_count(wanted.gpus)), 120, report, str)
     try:
         if patience := seconds(rollout.wait_for_gpu_jobs):
             with suppress(Expired):
                 wait_for("GPU jobs to finish", lambda: _gpu_jobs(api, name), patience, report, str)
         advice = "The node was not restarted or removed. Free those pods, or raise rollout.drainTimeout."
-        wait_for("the drain", lambda: _evict(api, name), seconds(rollout.drain_timeout), report, lambda: advice)
+        wait_for(
+            "the drain", lambda: _evict(api, name, targets), seconds(rollout.drain_timeout), report, lambda: advice
+        )
     except Failure:
         with suppress(Failure):
             _uncordon(api, name)
         raise
 
 
-def return_to_service(api: Api, name: str, timeout: float, report: Report) -> None:
+def return_to_service(api: Api, wanted: WantedNode, report: Report) -> None:
     """Only once its GPUs are back. A node that someone else had cordoned stays so."""
+    name, cards = wanted.name, card_count(wanted.gpus)
 
     def obstacle() -> str | None:
         node = api.get(f"{NODES}/{name}")
         if node and (before := _before(node)):
-            if advertised(node) < before["gpus"]:
-                return f"it advertises {advertised(node)} of the {before['gpus']} that it had"
+            expected = before["gpus"] if cards == before["cards"] else min(before["gpus"], cards)
+            if advertised(node) < expected:
+                return (
+                    f"it advertises {advertised(node)} of {expected}. If a card is gone for good, lower the host's gpus"
+                )
             _uncordon(api, name)
         return None
 
@@ -47,7 +56,13 @@ def return_to_service(api: Api, name: str, timeout: float, report: Report) -> No
         node = api.get(f"{NODES}/{name}")
         return "\n".join(diagnose(api, find_installed(api), node)) if node else ""
 
-    wait_for("the GPUs", obstacle, timeout, report, evidence)
+    wait_for("the GPUs", obstacle, seconds(wanted.join_timeout), report, evidence)
+
+
+def pool_health(api: Api, pool: str) -> tuple[int, list[str]]:
+    """The pool's size, and its nodes that are down or that we have drained."""
+    nodes = api.items(NODES, labelSelector=f"{POOL_LABEL}={pool}")
+    return len(nodes), [node["metadata"]["name"] for node in nodes if not_ready(node) or _before(node)]
 
 
 def _before(node: Object) -> Object | None:
@@ -55,9 +70,13 @@ def _before(node: Object) -> Object | None:
     return dict(json.loads(recorded)) if recorded else None
 
 
-def _cordon(api: Api, name: str) -> None:
+def _cordon(api: Api, name: str, cards: int) -> None:
     if node := api.get(f"{NODES}/{name}"):
-        before = _before(node) or {"schedulable": not node["spec"].get("unschedulable"), "gpus": advertised(node)}
+        before = _before(node) or {
+            "schedulable": not node["spec"].get("unschedulable"),
+            "gpus": advertised(node),
+            "cards": cards,
+        }
         change = {"metadata": {"annotations": {_BEFORE: json.dumps(before)}}, "spec": {"unschedulable": True}}
         api.patch(f"{NODES}/{name}", change)
 
@@ -92,12 +111,15 @@ def _uses_gpu(pod: Object) -> bool:
     return any(key.startswith("nvidia.com/") for key in limits)
 
 
-def _evict(api: Api, name: str) -> str | None:
+def _evict(api: Api, name: str, targets: set[str]) -> str | None:
+    """`targets` are the pods of the first look: one that tolerates the cordon would be replaced for ever."""
     node = api.get(f"{NODES}/{name}")
     # Without a kubelet, nothing ever confirms that an evicted pod has ended.
     confirms = node is not None and not_ready(node) is None
     staying = []
-    for pod in _movable_pods(api, name) if node else ():
+    pods = {pod["metadata"]["uid"]: pod for pod in (_movable_pods(api, name) if node else ())}
+    targets |= targets or pods.keys()
+    for pod in (pods[uid] for uid in pods if uid in targets):
         metadata = {key: pod["metadata"][key] for key in ("name", "namespace")}
         why = "ending"
         if "deletionTimestamp" not in pod["metadata"]:

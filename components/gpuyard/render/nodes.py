@@ -44,6 +44,8 @@ class WantedNode(Model):
     # These two are the ledger's. A new revision allows one restart; a new life begins each time that a host has left.
     revision: int = 0
     life: int = 0
+    # Held servers, or held nodes of its pool: a roll goes on although they may be down.
+    held_fellows: tuple[str, ...] = ()
 
     @property
     def unit(self) -> str:

@@ -37,7 +37,10 @@ class PreviousState:
             environment = outputs.get("environment") if resource["type"] == "command:local:Command" else None
             if environment and TASK in environment:
                 step = Step(environment[REQUEST], int(environment[ATTEMPT]), Outcome.read(outputs.get("stdout")).ok)
-                self.steps[environment[TASK], urn.split("::", 3)[3]] = step
+                key = environment[TASK], urn.split("::", 3)[3]
+                # A host that has joined in another role has two Commands, until a run succeeds.
+                twin = self.steps.get(key) if key[0] == JoinNode.kind else None
+                self.steps[key] = max(step, twin, key=_life) if twin else step
 
     def last_request(self, kind: type[TaskT], name: str) -> TaskT | None:
         step = self.steps.get((kind.kind, name))
@@ -77,6 +80,10 @@ class PreviousState:
 
     def _done(self, kind: str) -> list[str]:
         return [step.request for (its_kind, _), step in self.steps.items() if its_kind == kind and step.ok]
+
+
+def _life(step: Step) -> int:
+    return JoinNode.model_validate_json(step.request).node.life
 
 
 def read_previous_state(anchor_name: str, parent: pulumi.Resource | None) -> PreviousState:

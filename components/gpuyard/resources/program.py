@@ -88,7 +88,9 @@ def _guard(site: Site, secrets: Secrets, run: Run) -> None:
     rendering = render_site(site, members)
     run.enforce([*rendering.findings, *check_secrets(site, secrets)])
     pool_changes = refuse_pool_changes(run.previous.pool_sources, site.node_pools)
-    plan = plan_change(site, members, rendering.nodes, run.previous.ledger(f"{site.name}/ledger"))
+    plan = plan_change(
+        site, members, rendering.nodes, run.previous.ledger(f"{site.name}/ledger"), run.previous.ended_lives
+    )
     run.enforce([*plan.findings, *pool_changes])
 
 

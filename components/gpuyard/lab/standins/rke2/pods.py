@@ -65,5 +65,6 @@ def run_static_pod(command: list[str], settings: object = None) -> None:
             f"--description={digest}",
             "-pRestart=always",
             "-pRestartSec=2",
+            "-pTimeoutStopSec=2",
         ]
         subprocess.run(["systemd-run", *options, str(IMAGES / command[0]), *command[1:]], check=True)
