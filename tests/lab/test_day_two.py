@@ -135,19 +135,22 @@ def test_a_new_key_restarts_nothing_and_another_path_or_order_changes_nothing(li
 
 
 def test_a_run_that_is_killed_again_and_again_converges(life, lab):
-    life.edit({f"{TRAINING}.rke2.config.v": 2})
-    moments = ["ledger updat", "snapshot updated", "; connecting", "; starting RKE2", "gpu-01 updated"]
-    for moment in moments:
+    moments = ["ledger updating", "; connecting", "; starting RKE2", "; done", "/gpus updating"]
+    for number, moment in enumerate(moments):
+        # A killed run's task goes on by itself, so only a new edit is sure to leave the next run something to do.
+        life.edit({f"{TRAINING}.rke2.config.v": number})
         command = lab.entered(["pulumi", "up", "--yes", "--skip-preview", "--non-interactive"])
         with subprocess.Popen(
             command, env=environment(lab.folder), stdout=subprocess.PIPE, text=True, process_group=0
         ) as run:
-            reached = any(moment in line for line in run.stdout)
+            said = ""
+            while moment not in said and (line := run.stdout.readline()):
+                said += line
             os.killpg(run.pid, signal.SIGKILL)
-        assert reached, moment
+        assert moment in said, said
         lab.run("pulumi", "cancel", "--yes")
     must(up(lab))
-    assert all("v: 2" in lab.on_host(host, "cat", "/etc/rancher/rke2/config.yaml") for host in GPUS[:2])
+    assert all("v: 4" in lab.on_host(host, "cat", "/etc/rancher/rke2/config.yaml") for host in GPUS[:2])
     assert (life.cordoned(), [advertised(nodes_by_name(lab)[host]) for host in GPUS[:2]]) == (set(), [8, 8])
 
 
@@ -156,7 +159,7 @@ def test_a_dead_host_stops_a_roll_until_it_is_held_and_then_is_given_up(life, la
     lab.run("ip", "netns", "exec", "gpu-03", "ip", "link", "set", "eth0", "down")
     before = starts(lab, "gpu-02")
     life.edit({"hosts.gpu-03.hold": True})
-    assert "hold: true if it will be back, or state: lost" in must_fail(life.up({f"{TRAINING}.rke2.config.v": 3}))
+    assert "hold: true if it will be back, or state: lost" in must_fail(life.up({f"{TRAINING}.rke2.config.v": 5}))
     assert starts(lab, "gpu-02") == before
     must(life.up({"hosts.gpu-01.hold": True}))
     assert starts(lab, "gpu-02") == before + 1
