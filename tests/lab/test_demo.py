@@ -125,9 +125,12 @@ def test_labels_follow_the_site_with_no_restart(lab):
     assert starts(lab, "app-1") == 1
 
 
-def test_a_preview_warns_of_what_the_operator_and_karpenter_would_do(lab):
-    lab.configure("local", overlaid(local({"nodePools.burst.taints": ["spot:NoSchedule"]})))
+def test_a_preview_warns_of_what_we_the_operator_and_karpenter_would_do(lab):
+    lab.configure(
+        "local", overlaid(local({"nodePools.burst.taints": ["spot:NoSchedule"], "nodePools.training.revision": 1}))
+    )
     said = must(pulumi(lab, "preview"))
+    assert "in this order: gpu-01, gpu-02" in said
     assert "the operator restarts its pods on every GPU node" in said
     assert "Karpenter may replace the pool's nodes" in said
 

@@ -1,5 +1,6 @@
 import pytest
 
+from gpuyard.change.notices import notices
 from gpuyard.change.refusals import refuse_pool_changes
 from support.sites import REMOVE, local, rendered
 from support.stack_model import Stack
@@ -130,6 +131,18 @@ def test_when_the_founder_is_lost_nobody_founds_again():
 def test_what_cannot_be_done_safely_is_refused_once(stack, edits, words):
     [finding] = stack.plan(local(edits)).findings
     assert (finding.severity, words in str(finding)) == ("error", True), str(finding)
+
+
+def test_the_notices_name_every_node_that_is_disturbed(stack):
+    edits = {f"{TRAINING}.revision": 1, f"{TRAINING}.rollout.maxUnavailable": 2, "hosts.cp-3.state": "lost"}
+    edits |= {"hosts.app-1.state": "absent", "hosts.app-2": {"address": "192.0.2.16", "kind": "vm"}}
+    plan = accepted(stack.plan(local(edits | {"nodePools.default.hosts.names": ["app-2"]})))
+    assert [(each.reason.split()[0], each.reason.rpartition(": ")[2]) for each in notices(plan)] == [
+        ("drained", "gpu-01 + gpu-02"),
+        ("drained,", "app-1"),
+        ("removed", "cp-3"),
+    ]
+    assert list(notices(stack.plan(local()))) == []
 
 
 def test_a_finished_upgrade_cannot_be_reverted(stack):

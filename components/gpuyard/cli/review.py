@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpuyard.change.notices import notices
 from gpuyard.change.plan import plan_change
 from gpuyard.change.refusals import refuse_pool_changes
 from gpuyard.render.rendering import Rendering, render_site
@@ -60,9 +61,12 @@ def review_change(name: str, previous: str) -> Review:
         for key, pool in old.rendering.site.node_pools.items()
         if (pool.karpenter or pool.nodes) and pool.state == "present"
     }
-    findings = [*review.findings, *errors_in(rendering.findings), *plan_change(site, members, rendering.nodes).findings]
+    plan = plan_change(site, members, rendering.nodes)
+    findings = [*review.findings, *errors_in(rendering.findings), *plan.findings]
     findings += refuse_pool_changes(live_pools, site.node_pools)
-    return Review(None if errors_in(findings) else rendering, findings, review.source)
+    if errors_in(findings):
+        return Review(None, findings, review.source)
+    return Review(rendering, [*findings, *notices(plan)], review.source)
 
 
 def _policy_findings(site: Site) -> Iterator[Finding]:

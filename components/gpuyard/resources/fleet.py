@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 import pulumi
 from pulumi_command import local
 
+from gpuyard.change.notices import notices
 from gpuyard.change.plan import Plan, plan_change
 from gpuyard.render.nodes import WantedNode
 from gpuyard.resources.node import Node
@@ -38,6 +39,7 @@ class Fleet:
         self._former = {key: task for key, task in previous.departures.items() if is_ours(task.node)}
         self.plan: Plan = plan_change(site, members, wanted, previous.ledger(f"{name}/ledger"), previous.ended_lives)
         run.enforce(self.plan.findings)
+        run.enforce(notices(self.plan))
         self.nodes: dict[str, Node] = {}
         self.commands: list[pulumi.Resource] = []
 
