@@ -118,8 +118,9 @@ def _evict(api: Api, name: str, targets: set[str]) -> str | None:
     confirms = node is not None and not_ready(node) is None
     staying = []
     pods = {pod["metadata"]["uid"]: pod for pod in (_movable_pods(api, name) if node else ())}
-    targets |= targets or pods.keys()
-    for pod in (pods[uid] for uid in pods if uid in targets):
+    if not targets:
+        targets.update(pods)
+    for pod in (pod for uid, pod in pods.items() if uid in targets):
         metadata = {key: pod["metadata"][key] for key in ("name", "namespace")}
         why = "ending"
         if "deletionTimestamp" not in pod["metadata"]:

@@ -43,7 +43,7 @@ def main() -> int:
         report=lambda line: print(_redacted(line, secrets), file=sys.stderr, flush=True),
     )
     try:
-        print(task.perform(context) or Outcome(ok=True).model_dump_json(exclude_none=True))
+        print(task.perform(context) or Outcome(ok=True).encode())
         context.report("done")
     except (Failure, OSError) as failure:
         error = _redacted(f"{task.subject}: {failure}".removeprefix(": "), secrets)

@@ -48,7 +48,7 @@ class IdentifyCluster(Task):
                 f"the context {self.access.context} leads to another cluster than the one that this stack manages. "
                 "Put existingCluster back as it was, or use a new stack for that cluster."
             )
-        return Outcome(ok=True, cluster=system["metadata"]["uid"]).model_dump_json(exclude_none=True)
+        return Outcome(ok=True, cluster=system["metadata"]["uid"]).encode()
 
 
 class TakeSnapshot(Task):

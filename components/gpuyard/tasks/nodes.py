@@ -34,7 +34,7 @@ class JoinNode(NodeTask):
             converge(self.node, context.secrets, api, self._was_member(context), context.report)
         except NoLogin as failure:
             raise Failure(f"{failure} {_IF_DEAD}" if self._was_member(context) else str(failure)) from None
-        return Outcome(ok=True, life=self.node.life).model_dump_json(exclude_none=True)
+        return Outcome(ok=True, life=self.node.life).encode()
 
     def _was_member(self, context: Context) -> bool:
         return context.previous.ok and (context.previous.life or 0) == self.node.life

@@ -36,6 +36,9 @@ class Outcome(Model):
         except ValidationError:
             return cls(ok=False)
 
+    def encode(self) -> str:
+        return self.model_dump_json(exclude_none=True)
+
 
 @dataclass(frozen=True)
 class Context:
