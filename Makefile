@@ -3,7 +3,7 @@ BIN := .venv/bin
 ALONE := tests/lab/test_leaves_nothing.py
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: setup demo lab-shell lab-down test lint
+.PHONY: setup demo lab-shell lab-down test stories lint
 .NOTPARALLEL:
 
 setup: .venv/.product
@@ -22,6 +22,11 @@ test: lint
 	$(BIN)/gpuyard-lab tools
 	$(BIN)/pytest tests/lab --verbose --numprocesses=2 --dist=loadfile --ignore=$(ALONE)
 	$(BIN)/pytest $(ALONE) --verbose
+
+stories: .venv/.dev
+	@test -n "$(SITE)" -a -n "$(UPGRADE)" || { echo "Usage: make stories SITE=FILE UPGRADE=RELEASE. It wipes the hosts in FILE: see docs/lab.md."; exit 2; }
+	GPUYARD_STORY_SITE="$(abspath $(SITE))" GPUYARD_STORY_UPGRADE="$(UPGRADE)" \
+		$(BIN)/pytest tests/lab/test_day_two.py tests/lab/test_recovery.py --verbose --exitfirst
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

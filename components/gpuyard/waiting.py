@@ -1,7 +1,8 @@
 """How work on a host or a cluster fails, and how it waits."""
 
+import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 _FIRST_PAUSE = 0.5
 _LONGEST_PAUSE = 5.0
@@ -47,3 +48,11 @@ def _gather(evidence: Callable[[], str]) -> str:
         return evidence()
     except Failure as error:
         return f"No logs could be read: {error}"
+
+
+def redacted(text: str, secrets: Mapping[str, str]) -> str:
+    """The engine masks secrets from config only, and a host's logs may quote any."""
+    for secret in sorted((value.strip() for value in secrets.values()), key=len, reverse=True):
+        for form in (secret, json.dumps(secret)[1:-1]) if secret else ():
+            text = text.replace(form, "[secret]")
+    return text

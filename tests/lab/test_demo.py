@@ -119,7 +119,7 @@ def test_labels_follow_the_site_with_no_restart(lab):
     lab.run("kubectl", "label", "node", "app-1", "theirs=kept")
     for labels in ({"node-role.kubernetes.io/apps": ""}, {}):
         lab.configure("local", overlaid(local({"nodePools.default.labels": labels})))
-        assert changed(must(up(lab))) == {"app-1"}
+        assert changed(must(up(lab))) == {"local/ledger", "app-1"}
         present = nodes_by_name(lab)["app-1"]["metadata"]["labels"]
         assert ("node-role.kubernetes.io/apps" in present, present["theirs"]) == (bool(labels), "kept")
     assert starts(lab, "app-1") == 1

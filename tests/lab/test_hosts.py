@@ -11,7 +11,7 @@ from gpuyard.lab.build import twin_of
 from gpuyard.lab.project import overlaid
 from gpuyard.lab.workloads import nodes_by_name
 from support.sites import ROOT, edited
-from support.stacks import changed, must, must_fail, set_secret, starts, state, up
+from support.stacks import changed, must, must_fail, put, set_secret, starts, state, up
 
 PASSWORD = 'it\'s $(a) "pass" word\\'
 WORKING = ["password", "sudo-password", "root-login", "behind-jump", "pinned-key", "own-usr-local"]
@@ -33,10 +33,6 @@ SITE = {
     },
     "gpuOperator": {"timeout": "25s"},
 }
-
-
-def put(lab, host, path, text, mode="644"):
-    lab.on_host(host, "install", "-D", "-m", mode, "/dev/stdin", path, stdin=text)
 
 
 def host_key(lab, host):

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from support.sites import ROOT
 
+UNIT_IS_STARTING = "7d4958e842da4a758f6c1cdc7b36dcc5"
+
 
 def up(lab, *options):
     return pulumi(lab, "up", "--yes", "--skip-preview", *options)
@@ -16,6 +18,21 @@ def pulumi(lab, *arguments):
     """Whether it passed, and all that it printed."""
     result = lab.run("pulumi", *arguments, "--non-interactive", "--color=never", check=False)
     return result.returncode == 0, result.stdout + result.stderr
+
+
+def gpuyard(lab, *arguments, stdin=""):
+    result = lab.run("gpuyard", *arguments, stdin=stdin, check=False)
+    return result.returncode == 0, result.stdout + result.stderr
+
+
+def put(lab, host, path, text, mode="644"):
+    lab.on_host(host, "install", "-D", "-m", mode, "/dev/stdin", path, stdin=text)
+
+
+def has_rke2(lab, host):
+    return bool(
+        lab.on_host(host, "find", "/etc/", "/var/lib/", "/usr/local/", "/opt/", "-maxdepth", "2", "-name", "rke2")
+    )
 
 
 def must(outcome):
@@ -64,7 +81,8 @@ def apply(lab, *manifests):
 
 def starts(lab, host):
     """How often RKE2 has been started on a host."""
-    return lab.on_host(host, "journalctl", "--no-pager", "--unit=rke2-*").count("Starting rke2-")
+    entries = lab.on_host(host, "journalctl", "--output=json", "--unit=rke2-*", f"MESSAGE_ID={UNIT_IS_STARTING}")
+    return len(entries.splitlines())
 
 
 def footprint():

@@ -3,23 +3,49 @@
 The state keeps the old inputs of a failed update, so without it a revert would show no diff and mend nothing.
 """
 
-from gpuyard.change.warnings import fingerprint
-from gpuyard.render.nodes import WantedNode
+from gpuyard.change.fingerprint import fingerprint
+from gpuyard.render.node_files import settings
+from gpuyard.render.nodes import Rotations, WantedNode
 from gpuyard.site.fields import Model
 from gpuyard.site.rke2 import Role
 
 LEAVING = "leaving"
 
 
+class Restored(Model):
+    """What a restore made of a member. It holds until the member has finished a later edition than this."""
+
+    edition: int
+    # None for a server that was left out of etcd.
+    version: str | None = None
+
+
 class Asked(Model):
     digest: str
     revision: int = 0
+    live_digest: str = ""
+    edition: int = 0
     life: int = 0
     # With this, a host whose join never finished can still be told to leave.
     role: Role = "agent"
+    restored: Restored | None = None
 
-    def then(self, digest: str, role: Role) -> "Asked":
-        return Asked(digest=digest, revision=self.revision + (digest != self.digest), life=self.life, role=role)
+    @classmethod
+    def of(cls, node: WantedNode) -> "Asked":
+        numbers = {key: getattr(node, key) for key in ("revision", "edition", "life", "role")}
+        return cls(digest=_restart_digest(node), live_digest=_live_digest(node), **numbers)
+
+    def then(self, node: WantedNode, leaves: bool) -> "Asked":
+        digest, live_digest = (LEAVING, self.live_digest) if leaves else (_restart_digest(node), _live_digest(node))
+        return self.model_copy(
+            update={
+                "digest": digest,
+                "revision": self.revision + (digest != self.digest),
+                "live_digest": live_digest,
+                "edition": self.edition + (live_digest != self.live_digest),
+                "role": node.role,
+            }
+        )
 
 
 class Ledger(Model):
@@ -31,8 +57,15 @@ class Ledger(Model):
     version: str | None = None
     # Only a count that has been lowered makes a member leave.
     replicas: dict[str, int] = {}
+    rotations: Rotations = Rotations()
 
 
-def restart_digest(node: WantedNode) -> str:
+def _restart_digest(node: WantedNode) -> str:
     """Covers what only a restart can apply."""
-    return fingerprint([node.version, node.config, node.repairs])
+    return fingerprint([node.version, settings(node), node.repairs, node.rotations.certificates, node.rotations.tokens])
+
+
+def _live_digest(node: WantedNode) -> str:
+    """Covers what is applied to a running node."""
+    live = {"labels", "taints", "chart_values", "endpoint", "vip"}
+    return fingerprint(node.model_dump(mode="json", include=live, exclude_defaults=True))

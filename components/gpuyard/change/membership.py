@@ -95,7 +95,9 @@ def refuse_losing_quorum(
         reason = (
             f"without {some_of(dead)}, {len(servers) - len(dead)} of {len(servers)} servers are left, and no quorum"
         )
-        yield Finding(("hosts", dead[0], "state"), reason, "Bring a server back, or restore an etcd snapshot")
+        yield Finding(
+            ("hosts", dead[0], "state"), reason, "Bring a server back, or restore a snapshot with `gpuyard restore`"
+        )
     elif servers and servers <= set(leaving):
         reason = "every live server would leave in one run"
         yield Finding(("controlPlane", "hosts"), reason, "Let the new servers join in a run of their own first")

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from gpuyard.change.ledger import LEAVING, Asked, Ledger, restart_digest
+from gpuyard.change.jobs import Job, as_restored, note_restore, refuse_rotation, rotations_after
+from gpuyard.change.ledger import LEAVING, Asked, Ledger
 from gpuyard.change.membership import departures, half_joined_departures, refuse_losing_quorum
 from gpuyard.change.refusals import refuse_node_changes, refuse_version_changes, refuse_workers_ahead
 from gpuyard.change.warnings import evictions
@@ -36,6 +37,7 @@ def plan_change(
     wanted: Mapping[str, WantedNode],
     ledger: Ledger | None = None,
     ended_lives: Mapping[str, int] | None = None,
+    job: Job | None = None,
 ) -> Plan:
     """`members` are as they last finished a change. `ended_lives` has the last life of each host that has left."""
     ledger, ended_lives = ledger or Ledger(), ended_lives or {}
@@ -44,13 +46,19 @@ def plan_change(
     leaving |= half_joined_departures(site, members, wanted, ledger, ended_lives)
     # A held host that is no member does not join.
     wanted = {name: node for name, node in wanted.items() if name in held or not site.hosts[name].hold}
+    staying = [member for name, member in members.items() if name in wanted and name not in held]
+    rotations = rotations_after(job, ledger.rotations, staying)
+    wanted = {name: node.model_copy(update={"rotations": rotations}) for name, node in wanted.items()}
     rejoining = {name: life for name, life in ended_lives.items() if name in wanted.keys() - members.keys()}
     before = _asked_before(site, members, ledger, rejoining)
+    if job == "restored":
+        dead = [name for name in members.keys() & leaving.keys() if site.hosts[name].state == "lost"]
+        versions = {member.name: wanted[member.name].version for member in staying}
+        before = note_restore(before, members, dict.fromkeys(dead) | versions)
     asked = dict(before)
     for name, node in (wanted | leaving).items():
         if name not in held:
-            digest = LEAVING if name in leaving else restart_digest(node)
-            asked[name] = before.get(name, Asked(digest=digest)).then(digest, node.role)
+            asked[name] = before.get(name, Asked.of(node)).then(node, leaves=name in leaving)
     nodes = {
         name: _numbered(node, asked[name], (wanted[other] for other in held & wanted.keys()))
         for name, node in wanted.items()
@@ -68,9 +76,10 @@ def plan_change(
     order += _in_order(pending - set(order), everyone)
     absent = _in_order(leaving.keys() - {*lost, *order}, everyone, servers_first=False)
 
-    findings += [*refuse_node_changes(members, wanted), *refuse_losing_quorum(members, wanted, leaving, lost)]
-    findings += refuse_version_changes(members, wanted, bool(unfinished))
-    findings += [*refuse_workers_ahead(members, wanted, order), *evictions(members, wanted)]
+    real = as_restored(members, before)
+    findings += [*refuse_node_changes(members, wanted), *refuse_losing_quorum(real, wanted, leaving, lost)]
+    findings += [*refuse_version_changes(real, wanted, bool(unfinished)), *refuse_rotation(job, members, held)]
+    findings += [*refuse_workers_ahead(real, wanted, order), *evictions(members, wanted)]
     version = site.rke2.version if site.rke2 else None
     upgrades = bool(version and ledger.version and release_of(version) > release_of(ledger.version))
     counts = {name: pool.hosts.replicas for name, pool in site.node_pools.items() if pool.hosts}
@@ -82,6 +91,7 @@ def plan_change(
             rolls=ledger.rolls + bool(pending and (upgrades or not unfinished)),
             version=version,
             replicas={name: count for name, count in counts.items() if count is not None},
+            rotations=rotations,
         ),
         nodes=nodes,
         held=held,
@@ -96,7 +106,8 @@ def _numbered(node: WantedNode, asked: Asked, held: Iterable[WantedNode]) -> Wan
     fellows = sorted(
         other.name for other in held if other.role == node.role and (node.role == "server" or other.pool == node.pool)
     )
-    return node.model_copy(update={"revision": asked.revision, "life": asked.life, "held_fellows": tuple(fellows)})
+    numbers = {"revision": asked.revision, "edition": asked.edition, "life": asked.life}
+    return node.model_copy(update=numbers | {"held_fellows": tuple(fellows)})
 
 
 def _half_left(
@@ -113,9 +124,7 @@ def _asked_before(
 ) -> dict[str, Asked]:
     asked = {name: entry for name, entry in ledger.asked.items() if name in site.hosts}
     for name, member in members.items():
-        asked.setdefault(
-            name, Asked(digest=restart_digest(member), revision=member.revision, life=member.life, role=member.role)
-        )
+        asked.setdefault(name, Asked.of(member))
     for name, life in ended_lives.items():
         entry = asked.get(name, Asked(digest=LEAVING))
         asked[name] = entry.model_copy(update={"life": max(entry.life, life + 1)})

@@ -50,7 +50,12 @@ def refuse_version_changes(
         yield Finding(place, reason, f"Upgrade every node to v1.{_minor(oldest) + 1} first", target)
     elif release_of(target) < release_of(newest) and not reverts:
         reason = f"nodes run {newest}, and RKE2 cannot be downgraded"
-        yield Finding(place, reason, "Go forward, or restore the snapshot from before the upgrade", target)
+        yield Finding(
+            place,
+            reason,
+            "Go forward, or apply it with `gpuyard restore` and a snapshot from before the upgrade",
+            target,
+        )
 
 
 def refuse_workers_ahead(
@@ -89,8 +94,8 @@ def _changes(old: WantedNode, new: WantedNode) -> Iterator[Finding]:
     elif old.driver and old.driver != new.driver:
         reason = "changing the driver's source would take the GPUs from running jobs"
         yield Finding(("nodePools", str(new.pool), "gpu", "driver"), reason, _REJOIN)
-    if old.endpoint != new.endpoint:
-        yield Finding(("rke2", "endpoint"), f"moving it from {old.endpoint} is not supported yet", _UNDO, new.endpoint)
+    if old.guest != new.guest:
+        yield Finding(("existingCluster",), "live nodes cannot move to other servers", _REJOIN)
     if old.data_dir != new.data_dir:
         yield Finding(("rke2", "config", "data-dir"), "a live node would lose its data", _REJOIN)
     if keys := sorted(key for key in _FIXED_KEYS if old.config.get(key) != new.config.get(key)):

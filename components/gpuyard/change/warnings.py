@@ -1,10 +1,9 @@
 """Changes that are allowed, but that make Kubernetes, Karpenter or the operator disturb running work."""
 
-import hashlib
-import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from gpuyard.change.fingerprint import fingerprint
 from gpuyard.render.nodes import WantedNode
 from gpuyard.render.releases import Release
 from gpuyard.site import Finding
@@ -13,10 +12,6 @@ from gpuyard.site.findings import some_of
 _WHEN = "Apply it when those nodes may lose their work"
 # A change to any other section of the chart's values leaves the driver and containerd alone.
 _RESTARTING_SECTIONS = ("cdi", "daemonsets", "driver", "hostPaths", "toolkit", "validator")
-
-
-def fingerprint(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def operator_fingerprint(version: str, release: Release) -> str:

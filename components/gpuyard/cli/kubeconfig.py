@@ -1,17 +1,15 @@
 """gpuyard kubeconfig."""
 
 import os
-import re
-import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from gpuyard.cli.stack import Stack
 from gpuyard.kube.kubeconfig import argocd_secret, merged, other_cluster_named_alike
 from gpuyard.site import SiteError
-from gpuyard.site.source import project_folder
 from gpuyard.site.yaml_text import read_yaml
 from gpuyard.waiting import Failure
 
@@ -58,17 +56,8 @@ def _default_file() -> Path:
 
 
 def _stack_output(site: str) -> str:
-    stack, start = site, Path.cwd()
-    if Path(site).is_file():
-        if not (match := re.fullmatch(r"Pulumi\.(.+)\.ya?ml", Path(site).name)):
-            raise Failure(f"{site} does not say which stack it is deployed as. Give the stack's name.")
-        stack, start = match[1], Path(site).parent
-    command = ["pulumi", "stack", "output", "kubeconfig", "--show-secrets", f"--stack={stack}"]
+    stack = Stack(site)
     try:
-        # Pulumi keeps the terminal, to ask for a passphrase and to say what is wrong.
-        result = subprocess.run(command, cwd=project_folder(start), stdout=subprocess.PIPE, text=True)
-    except FileNotFoundError:
-        raise Failure("pulumi is not on PATH. Install it: the kubeconfig is in the stack's state.") from None
-    if result.returncode:
-        raise Failure(f"no kubeconfig from the stack {stack}. A cluster that gpuyard builds has one after `pulumi up`.")
-    return result.stdout
+        return stack.read("stack", "output", "kubeconfig", "--show-secrets")
+    except Failure as failure:
+        raise Failure(f"{failure} A cluster that gpuyard builds has a kubeconfig after `pulumi up`.") from None

@@ -3,14 +3,15 @@
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from gpuyard.cli import check, kubeconfig, render
+from gpuyard.cli import check, kubeconfig, render, restore, rotate, snapshot, teardown
 from gpuyard.site import SiteError
 from gpuyard.waiting import Failure
 
 _SITE = "a stack name, or the path of a stack file or a site file"
+_STACK = "a stack name, or the path of a stack file"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -47,7 +48,7 @@ def _parser() -> argparse.ArgumentParser:
             else kubeconfig.run(given.site, given.output, given.force)
         )
     )
-    access.add_argument("site", metavar="SITE", help="a stack name, or the path of a stack file")
+    access.add_argument("site", metavar="SITE", help=_STACK)
     target = access.add_mutually_exclusive_group()
     target.add_argument(
         "--argocd", action="store_true", help="print the Secret that registers the cluster with Argo CD"
@@ -56,4 +57,37 @@ def _parser() -> argparse.ArgumentParser:
         "-o", "--output", type=Path, metavar="FILE", help="default: $KUBECONFIG or ~/.kube/config; - prints it"
     )
     access.add_argument("--force", action="store_true", help="replace another cluster's entries of the same name")
+    _add_day_two(commands.add_parser)
     return parser
+
+
+def _add_day_two(add: Callable[..., argparse.ArgumentParser]) -> None:
+    saving = add("snapshot", help="take an etcd snapshot, or list those on the servers")
+    restoring = add("restore", help="put the whole cluster back to a snapshot")
+    rotating = add("rotate", help="replace the certificates or the tokens, in a roll")
+    removing = add("teardown", help="uninstall everything, and empty the stack")
+    for command in (saving, restoring, rotating, removing):
+        command.add_argument("site", metavar="SITE", help=_STACK)
+    for command in (restoring, removing):
+        command.add_argument("--confirm", metavar="NAME", help="the site's name, in place of the question")
+
+    saving.set_defaults(run=lambda given: snapshot.run(given.site, None if given.list else given.name, given.json))
+    either = saving.add_mutually_exclusive_group()
+    either.add_argument("--name", default="on-demand", help="the start of its name")
+    either.add_argument("--list", action="store_true", help="take none; list them")
+    saving.add_argument("--json", action="store_true", help="print JSON")
+
+    restoring.set_defaults(run=lambda given: restore.run(given.site, given.snapshot, given.s3, given.confirm))
+    either = restoring.add_mutually_exclusive_group(required=True)
+    either.add_argument("snapshot", metavar="SNAPSHOT", nargs="?", help="its name, or a file on this machine")
+    either.add_argument("--finish", action="store_true", help="only bring the stack in line with a restore")
+    restoring.add_argument("--s3", action="store_true", help="take it from snapshots.s3")
+
+    rotating.set_defaults(run=lambda given: rotate.run(given.site, given.what, given.yes))
+    rotating.add_argument("what", choices=("certificates", "tokens"))
+    rotating.add_argument("-y", "--yes", action="store_true", help="do not ask after the preview")
+
+    removing.set_defaults(run=lambda given: teardown.run(given.site, given.confirm, given.leave_karpenter_nodes))
+    removing.add_argument(
+        "--leave-karpenter-nodes", action="store_true", help="for a cluster whose Karpenter no longer works"
+    )

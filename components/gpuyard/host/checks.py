@@ -1,23 +1,25 @@
 """Preflight: everything that would stop a host from becoming the wanted node, found before it is changed."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import get_args
 
 from gpuyard.change.membership import quorum
 from gpuyard.host.facts import Facts
 from gpuyard.host.ports import JOIN_PORTS, own_ports, server_ports
-from gpuyard.render.node_files import CONFIG_FILE, REGISTRATION_FILE, chart_values_file
+from gpuyard.render.node_files import CONFIG_FILE, REGISTRATION_FILE, manifest_files
 from gpuyard.render.nodes import WantedNode
 from gpuyard.site.gpus import MODEL_OF_PCI_ID
 from gpuyard.site.hosts import System
 from gpuyard.site.rke2 import SUPERVISOR_PORT, server_url
+from gpuyard.waiting import Failure
 
 MOST_CLOCK_SKEW = 30
 _ARCH_OF_MACHINE = {"x86_64": "amd64", "aarch64": "arm64"}
-_GO_ON = "To go on without that host, give it hold: true if it will be back, or state: lost if it will not"
+GO_ON = "To go on without that host, give it hold: true if it will be back, or state: lost if it will not"
 _WIPE = "If that is meant to go, run rke2-uninstall.sh on the host"
+ADOPT_OR_WIPE = f"To adopt it, it must be running in this role, in the cluster that rke2.token is for. {_WIPE}"
 
 
 @dataclass(frozen=True)
@@ -30,13 +32,20 @@ class Fault:
         return f"[{self.code}] {self.reason}. {self.remedy}."
 
 
+def refuse(faults: Iterable[Fault]) -> None:
+    if lines := [f"- {fault}" for fault in faults]:
+        raise Failure("\n".join(["preflight failed, and the host was not changed:", *lines]))
+
+
 def preflight(node: WantedNode, facts: Facts, servers: Mapping[str, str], was_member: bool) -> list[Fault]:
-    faults = [*_access(facts), *_address(node, facts), *_gpus(node, facts)]
+    faults = [*_access(facts), *_address(node, facts), *_arch(node, facts), *_gpus(node, facts)]
     if facts.sudo_error is None:
         faults += ownership(node, facts, was_member)
     # The rest decide whether a node can join, which a live one has settled.
     if not (facts.claim and facts.claim.joined):
         faults += [*_system(node, facts), *_own_ports(node, facts), *_reach(node, facts, servers)]
+    else:
+        faults += _new_endpoint(node, facts)
     return faults
 
 
@@ -55,6 +64,11 @@ def _address(node: WantedNode, facts: Facts) -> Iterator[Fault]:
         yield Fault("address-not-owned", reason, "Set address to one of those; one behind NAT goes in ssh.address")
 
 
+def _arch(node: WantedNode, facts: Facts) -> Iterator[Fault]:
+    if (arch := _ARCH_OF_MACHINE.get(facts.machine, facts.machine)) != node.arch:
+        yield Fault("wrong-arch", f"it is {arch}, and the site says {node.arch}", "Correct the host's arch")
+
+
 def _system(node: WantedNode, facts: Facts) -> Iterator[Fault]:
     systems = get_args(System)
     found = next((s for s in systems if facts.system == s or facts.system.startswith((f"{s}.", f"{s}_"))), None)
@@ -63,8 +77,6 @@ def _system(node: WantedNode, facts: Facts) -> Iterator[Fault]:
         yield Fault("unsupported-os", reason, f"Install one of {', '.join(systems)}")
     elif node.os not in (None, found):
         yield Fault("wrong-os", f"it runs {found}, and the site says {node.os}", "Correct the host's os")
-    if (arch := _ARCH_OF_MACHINE.get(facts.machine, facts.machine)) != node.arch:
-        yield Fault("wrong-arch", f"it is {arch}, and the site says {node.arch}", "Correct the host's arch")
     if facts.missing_tools:
         yield Fault("missing-tools", f"it lacks {', '.join(facts.missing_tools)}", "Install them")
     if not facts.default_route and "ip" not in facts.missing_tools:
@@ -99,15 +111,15 @@ def _cards(counts: Counter[str]) -> str:
 
 def ownership(node: WantedNode, facts: Facts, was_member: bool) -> Iterator[Fault]:
     claim = facts.claim
-    ours = (CONFIG_FILE, REGISTRATION_FILE, chart_values_file(node))
+    ours = (CONFIG_FILE, REGISTRATION_FILE, *manifest_files(node))
     running = [u for u in ("rke2-server", "rke2-agent") if facts.units.get(u) in ("active", "activating")]
-    if claim and (claim.cluster, claim.node, claim.role) != (node.cluster, node.name, node.role):
+    if claim and not claim.is_of(node):
         yield Fault("other-node", f"it is already the {claim.role} {claim.node} of {claim.cluster}", _WIPE)
     elif claim and claim.life < node.life:
         yield Fault("earlier-life", "it still has the RKE2 of the node that was given up as lost", _WIPE)
     elif claim is None and (running or facts.rke2_data or facts.rke2_rpm or CONFIG_FILE in facts.files):
-        yield Fault("foreign-rke2", "it has an RKE2 that gpuyard did not set up", _WIPE)
-    elif claim is None and was_member:
+        yield Fault("foreign-rke2", "it has an RKE2 that gpuyard did not set up", ADOPT_OR_WIPE)
+    elif claim is None and was_member and node.role == "server":
         remedy = "If it was rebuilt, run once with state: lost, and then let it join again"
         yield Fault("host-rebuilt", "it was a member, and its RKE2 is gone", remedy)
     elif others := sorted(facts.files.keys() - set(ours)):
@@ -115,7 +127,8 @@ def ownership(node: WantedNode, facts: Facts, was_member: bool) -> Iterator[Faul
         yield Fault("foreign-config", reason, "Move those settings into rke2.config, and remove the files")
     if node.founder and not facts.etcd_data and (answering := facts.supervisors - _own_supervisor(node, facts)):
         reason = f"it would found a new cluster, but one already answers at {', '.join(sorted(answering))}"
-        yield Fault("cluster-exists", reason, "Check the endpoint and the servers' addresses")
+        remedy = "Check the addresses. If that cluster is this site's, run once with hold: true on this host"
+        yield Fault("cluster-exists", reason, remedy)
 
 
 def _own_supervisor(node: WantedNode, facts: Facts) -> set[str]:
@@ -150,6 +163,15 @@ def _reach(node: WantedNode, facts: Facts, servers: Mapping[str, str]) -> Iterat
         yield Fault("endpoint-silent", reason, "Make the balancer pass TCP through to the servers")
 
 
+def _new_endpoint(node: WantedNode, facts: Facts) -> Iterator[Fault]:
+    """A virtual IP comes up only through the servers' own change."""
+    former = facts.claim.endpoint if facts.claim else ""
+    moves = former not in ("", node.endpoint) and not node.vip
+    if moves and server_url(node.endpoint, SUPERVISOR_PORT) not in facts.supervisors:
+        reason = f"no RKE2 server answers it at the new endpoint, {node.endpoint}, on port {SUPERVISOR_PORT}"
+        yield Fault("endpoint-silent", reason, "Set the balancer or the name up first, or correct rke2.endpoint")
+
+
 def quorum_faults(node: WantedNode, facts: Facts, others: Mapping[str, str], leaves: bool) -> Iterator[Fault]:
     """Whether etcd can do without this server. `others` are the other members, as the cluster itself lists them."""
     down = sorted(
@@ -165,7 +187,7 @@ def quorum_faults(node: WantedNode, facts: Facts, others: Mapping[str, str], lea
         reason = f"{', '.join(down)} is down, so etcd would lose its quorum without {node.name}"
         yield Fault("quorum", reason, "Bring that server back, or remove it with state: lost")
     elif not leaves and (unexpected := [name for name in down if name not in node.held_fellows]):
-        yield Fault("others-down", f"the server {', '.join(unexpected)} is down already", _GO_ON)
+        yield Fault("others-down", f"the server {', '.join(unexpected)} is down already", GO_ON)
 
 
 def budget_faults(node: WantedNode, pool_size: int, out_of_service: Collection[str]) -> Iterator[Fault]:
@@ -173,4 +195,4 @@ def budget_faults(node: WantedNode, pool_size: int, out_of_service: Collection[s
     others = sorted(set(out_of_service) - set(node.held_fellows))
     if node.name not in out_of_service and len(others) >= node.rollout.batch_size(pool_size):
         reason = f"{', '.join(others)} is out of service already, and maxUnavailable is {node.rollout.max_unavailable}"
-        yield Fault("others-down", reason, _GO_ON)
+        yield Fault("others-down", reason, GO_ON)

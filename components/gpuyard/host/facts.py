@@ -5,34 +5,13 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from pydantic import ValidationError
-
+from gpuyard.host.claim import CLAIM_FILE, Claim
 from gpuyard.host.ports import supervisor_urls, tcp_targets
 from gpuyard.host.shell import Shell
-from gpuyard.render.node_files import chart_values_file
 from gpuyard.render.nodes import WantedNode
-from gpuyard.site.fields import Model
 
-# RKE2's uninstall script removes this folder, so a host that was wiped by hand is free again.
-CLAIM_FILE = "/etc/rancher/rke2/gpuyard.json"
 TOOLS = ("curl", "gzip", "ip", "iptables", "sha256sum", "ss", "tar", "timeout")
 UNITS = ("rke2-server", "rke2-agent", "firewalld")
-
-
-class Claim(Model):
-    """What a host remembers of the node that gpuyard made it."""
-
-    cluster: str
-    node: str
-    role: str
-    joined: bool = False
-    life: int = 0
-    # The last revision that was carried through.
-    revision: int = 0
-    # From the end of a drain until the node is healthy again.
-    restarting: bool = False
-    # Tells a changed token, which no restart can apply, from other changes to the config.
-    tokens: str = ""
 
 
 @dataclass(frozen=True)
@@ -69,7 +48,6 @@ def observe(shell: Shell, node: WantedNode, servers: Mapping[str, str]) -> Facts
         units=" ".join(UNITS),
         data_dir=node.data_dir,
         claim_file=CLAIM_FILE,
-        chart_values_file=chart_values_file(node),
         tcp_targets="\n".join(f"{address} {port}" for address, port in tcp_targets(node, servers)),
         supervisor_urls="\n".join(supervisor_urls(node)),
     )
@@ -106,15 +84,8 @@ def parse_facts(output: str, asked: float, answered: float, sudo_error: str | No
         rke2_rpm=bool(said["rke2_rpm"]),
         rke2_data=bool(said["rke2_data"]),
         etcd_data=bool(said["etcd_data"]),
-        claim=_claim("".join(said["claim"])),
+        claim=Claim.parse("".join(said["claim"])),
         files={path: digest for digest, path in pairs("files")},
         open_ports=frozenset((address, int(port)) for address, port in pairs("open_ports")),
         supervisors=frozenset(said["supervisors"]),
     )
-
-
-def _claim(text: str) -> Claim | None:
-    try:
-        return Claim.model_validate_json(text)
-    except ValidationError:
-        return None  # then whatever RKE2 is there counts as someone else's, and is left alone

@@ -14,7 +14,10 @@ from gpuyard.waiting import Failure, Report, wait_for
 _MOST_RESTARTS = 12
 # Long enough for a balancer to find a server healthy.
 _ENDPOINT_SECONDS = 120
-_NO_ROUTE = "The node is up. This machine needs a route to the endpoint's port 6443: jump hosts carry only SSH."
+_NO_ROUTE = (
+    "This machine needs a route to the endpoint's port 6443: jump hosts carry only SSH. "
+    "For a virtual IP, see the logs of the gpuyard-kube-vip pods in kube-system."
+)
 
 
 @dataclass
@@ -36,14 +39,11 @@ class Health:
             stale = last_heartbeat(api, self.node.name) < self._started
             return node_obstacle(api, self.node) or ("its kubelet has not reported since it started" if stale else None)
 
-        wait_for(
-            "the endpoint",
-            lambda: None if api.get("/version") else "no API",
-            _ENDPOINT_SECONDS,
-            self.report,
-            lambda: _NO_ROUTE,
-        )
         wait_for("the Node", obstacle, max(self._deadline - time.monotonic(), 1), self.report, self._logs)
+
+    def await_endpoint(self, api: Api) -> None:
+        """kube-vip's image may have yet to arrive."""
+        await_api(api, self.report, self._deadline - time.monotonic() if self.node.vip else 0)
 
     def _service_obstacle(self) -> str | None:
         output = self.shell.run("status.sh", unit=self.node.unit, data_dir=self.node.data_dir)
@@ -58,6 +58,13 @@ class Health:
 
     def _logs(self) -> str:
         return self.shell.run("logs.sh", unit=self.node.unit, data_dir=self.node.data_dir)
+
+
+def await_api(api: Api, report: Report, patience: float = 0) -> None:
+    def obstacle() -> str | None:
+        return None if api.get("/version") else "no API"
+
+    wait_for("the endpoint", obstacle, max(patience, _ENDPOINT_SECONDS), report, lambda: _NO_ROUTE)
 
 
 def node_obstacle(api: Api, node: WantedNode) -> str | None:

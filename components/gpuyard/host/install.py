@@ -1,12 +1,12 @@
 """Brings RKE2's release files to a host, where they are verified and unpacked."""
 
-import io
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from gpuyard.host.checks import Fault
+from gpuyard.host.facts import Facts
 from gpuyard.host.shell import Shell
 from gpuyard.render.nodes import WantedNode
 from gpuyard.waiting import Report
@@ -15,7 +15,11 @@ _STAGING = "/var/lib/rancher/gpuyard-staging"
 _TRANSFER_SECONDS = 1800
 
 
-def mirror_faults(node: WantedNode) -> Iterator[Fault]:
+def install_faults(node: WantedNode, facts: Facts) -> Iterator[Fault]:
+    if facts.rke2_rpm and facts.claim:
+        reason = "its RKE2 is from RPMs, which gpuyard's tarball cannot go over"
+        remedy = "Give it hold: true for now; or let it leave with state: absent, and join it again"
+        yield Fault("rpm-install", reason, remedy)
     if (folder := _local_folder(node)) and (missing := [f for f in _release_files(node) if not (folder / f).is_file()]):
         reason = f"{folder} on this machine lacks {' and '.join(missing)}"
         yield Fault("mirror-incomplete", reason, "Download them from RKE2's release into that folder")
@@ -50,11 +54,6 @@ def install_staged(shell: Shell, node: WantedNode) -> None:
 def _staged(node: WantedNode) -> dict[str, Any]:
     images = _image_archives(folder, node) if (folder := _local_folder(node)) else []
     return {"staging": _STAGING, "tarball": _release_files(node)[0], "images": " ".join(images)}
-
-
-def write_file(shell: Shell, path: str, text: str) -> None:
-    content = text.encode()
-    shell.run("put_file.sh", payload=io.BytesIO(content), target=path, size=str(len(content)))
 
 
 def _release_files(node: WantedNode) -> tuple[str, str]:

@@ -1,83 +1,76 @@
 """The node runner: observes one host, decides, and acts, under the host's lock."""
 
-import os
-import socket
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from gpuyard.host.checks import Fault, budget_faults, preflight, quorum_faults
-from gpuyard.host.facts import CLAIM_FILE, Claim, Facts, observe
-from gpuyard.host.health import Health, node_obstacle
-from gpuyard.host.install import install_staged, mirror_faults, stage_rke2, write_file
-from gpuyard.host.ports import ETCD_PORT
-from gpuyard.host.shell import Shell, open_shell
-from gpuyard.host.steps import Steps, decide, digest
+from gpuyard.host.adoption import adopt, awaits_adoption
+from gpuyard.host.checks import Fault, budget_faults, preflight, refuse
+from gpuyard.host.claim import Claim, record
+from gpuyard.host.facts import Facts, observe
+from gpuyard.host.files import write_file
+from gpuyard.host.health import Health, await_api, node_obstacle
+from gpuyard.host.install import install_faults, install_staged, stage_rke2
+from gpuyard.host.servers import admin_kubeconfig, make_way_for_restart, own_api
+from gpuyard.host.shell import Shell, locked_shell
+from gpuyard.host.steps import Steps, decide
 from gpuyard.kube.api import Api
 from gpuyard.kube.drain import drain, pool_health, return_to_service
-from gpuyard.kube.kubeconfig import for_site
-from gpuyard.kube.nodes import mark_node, server_addresses
+from gpuyard.kube.nodes import NODES, delete_dead_node, internal_addresses, mark_node, oldest_server, server_addresses
 from gpuyard.render.node_files import node_files
 from gpuyard.render.nodes import WantedNode
 from gpuyard.render.rke2_config import AGENT_TOKEN, SERVER_TOKEN
-from gpuyard.site.rke2 import API_PORT, server_url
-from gpuyard.waiting import Failure, Report
+from gpuyard.site.rke2 import release_of
+from gpuyard.waiting import Report
 
 
 def converge(node: WantedNode, secrets: Mapping[str, str], api: Api | None, was_member: bool, report: Report) -> None:
     """Workers are given the `api`. A server has none until it runs, and then uses its own kubeconfig."""
-    with locked_shell(node, secrets, report) as shell:
+    if api:
+        await_api(api, report)
+    report("connecting")
+    with locked_shell(node.ssh, secrets) as shell:
         servers = server_addresses(api) if api else node.peers
-        facts = observe(shell, node, servers)
-        stored = facts.claim
+        facts, files = observe(shell, node, servers), node_files(node, secrets.__getitem__)
+        if not was_member and awaits_adoption(node, facts, files):
+            adopt(shell, node, facts, secrets, api, report)
+            facts = observe(shell, node, servers)
+        stored, done = facts.claim, Claim.fulfilled(node, secrets)
         if stored and not stored.joined and api and node_obstacle(api, node) is None:
             # Its join outlasted the deadline and then succeeded, so it may run jobs by now.
             facts = replace(facts, claim=stored.model_copy(update={"joined": True}))
-        tokens = digest(secrets.get(SERVER_TOKEN, "") + secrets[AGENT_TOKEN])
-        steps = decide(node, facts, node_files(node, secrets.__getitem__), was_member, tokens)
-        faults = [*preflight(node, facts, servers, was_member), *(mirror_faults(node) if steps.install else ())]
+        steps = decide(node, facts, files, was_member, done.tokens)
+        faults = [*preflight(node, facts, servers, was_member), *(install_faults(node, facts) if steps.install else ())]
+        faults += _worker_faults(node, steps, api) if api else _founder_faults(node, facts, secrets)
         refuse([*faults, *(() if any(fault.code == "other-node" for fault in faults) else steps.drift)])
-        done = Claim(
-            cluster=node.cluster,
-            node=node.name,
-            role=node.role,
-            joined=True,
-            life=node.life,
-            revision=node.revision,
-            tokens=tokens,
-        )
 
         _act(shell, node, facts, steps, api, done, report)
         health = Health(shell, node, report)
         health.await_service()
-        api = api or _own_api(shell, node)
+        api = api or own_api(shell, node)
         health.await_node(api)
         if stored != done or steps.start:
-            _record(shell, done)
+            record(shell, done)
+        if node.founder and not was_member:  # the others join through it
+            health.await_endpoint(Api(kubeconfig=admin_kubeconfig(shell, node.cluster, node.endpoint)))
         mark_node(api, node.name, node.labels, node.taints, report)
         return_to_service(api, node, report)
 
 
-@contextmanager
-def locked_shell(node: WantedNode, secrets: Mapping[str, str], report: Report) -> Iterator[Shell]:
-    report("connecting")
-    holder = f"process {os.getpid()} on {socket.gethostname()}"
-    with open_shell(node.ssh, secrets) as shell, nullcontext() if shell.sudo_error else shell.locked(holder):
-        yield shell
+def _worker_faults(node: WantedNode, steps: Steps, api: Api) -> Iterator[Fault]:
+    found = api.get(f"{NODES}/{node.name}")
+    if found and (addresses := internal_addresses(found)) and node.address not in addresses:
+        reason = f"the cluster has a Node of this name already, at {', '.join(addresses)}"
+        yield Fault("name-taken", reason, "Give the host another name, or delete that Node if it is dead")
+    oldest = oldest_server(api) if node.guest and steps.install else None
+    if oldest and release_of(node.version)[:2] > release_of(oldest)[:2]:
+        reason = f"a server runs {oldest}, and a kubelet may not be of a newer minor release"
+        yield Fault("ahead-of-servers", reason, "Lower rke2.version, or have their owner upgrade the servers first")
 
 
-def refuse(faults: Iterable[Fault]) -> None:
-    if lines := [f"- {fault}" for fault in faults]:
-        raise Failure("\n".join(["preflight failed, and the host was not changed:", *lines]))
-
-
-def require_quorum(shell: Shell, node: WantedNode, api: Api, leaves: bool) -> None:
-    others = {name: address for name, address in server_addresses(api, only_ready=False).items() if name != node.name}
-    refuse(quorum_faults(node, observe(shell, node, others), others, leaves))
-
-
-def admin_kubeconfig(shell: Shell, cluster: str, endpoint: str) -> str:
-    return for_site(shell.run("admin_kubeconfig.sh"), cluster, server_url(endpoint, API_PORT))
+def _founder_faults(node: WantedNode, facts: Facts, secrets: Mapping[str, str]) -> Iterator[Fault]:
+    if node.founder and not facts.etcd_data and secrets[SERVER_TOKEN] == secrets[AGENT_TOKEN]:
+        reason = "rke2.token and rke2.agentToken hold the same value"
+        yield Fault("shared-token", reason, "Give the agents a token of their own, or leave agentToken out")
 
 
 def _act(
@@ -85,54 +78,25 @@ def _act(
 ) -> None:
     if steps.install:
         stage_rke2(shell, node, report)
+    if api and facts.claim is None:
+        # A host that was rebuilt has lost its node password, which goes only with its old Node.
+        delete_dead_node(api, node.name, report)
     if steps.drain and api:
         refuse(budget_faults(node, *pool_health(api, str(node.pool))))
         drain(api, node, report)
     elif steps.drain:
-        _make_way_for_server(shell, node, facts, report)
+        make_way_for_restart(shell, node, facts, report)
     if steps.drain and facts.claim and facts.claim.joined:
-        _record(shell, facts.claim.model_copy(update={"restarting": True}))
+        record(shell, facts.claim, restarting=True)
     if steps.install:
         install_staged(shell, node)
     if facts.claim is None:
-        _record(shell, done.model_copy(update={"joined": False}))
+        record(shell, done, joined=False)
     for path, text in steps.write.items():
         write_file(shell, path, text)
+    if steps.rotate_certificates:
+        report("rotating its certificates")
+        shell.run("rotate_certificates.sh", seconds=600, unit=node.unit, data_dir=node.data_dir)
     if steps.start:
         report(f"starting RKE2 {node.version}")
         shell.run("start.sh", unit=node.unit)
-
-
-def _make_way_for_server(shell: Shell, node: WantedNode, facts: Facts, report: Report) -> None:
-    # etcd outlives RKE2's own process, so a server whose unit has failed may still be voting.
-    votes = ETCD_PORT in facts.listeners
-    try:
-        api = _own_api(shell, node)
-        api.get("/version")
-    except Failure:
-        broken = (
-            facts.units.get(node.unit) != "active"
-            or not facts.claim
-            or facts.claim.restarting
-            or not facts.claim.joined
-        )
-        if not broken:
-            raise
-        # It may itself be the way to the API, and then only its restart brings that back.
-        refuse(
-            quorum_faults(node, facts, node.peers, leaves=False) if votes and facts.claim and facts.claim.joined else ()
-        )
-        return
-    if votes:
-        require_quorum(shell, node, api, leaves=False)
-    drain(api, node, report)
-    if votes:
-        require_quorum(shell, node, api, leaves=False)  # a drain can take hours
-
-
-def _own_api(shell: Shell, node: WantedNode) -> Api:
-    return Api(kubeconfig=admin_kubeconfig(shell, node.cluster, node.endpoint))
-
-
-def _record(shell: Shell, claim: Claim) -> None:
-    write_file(shell, CLAIM_FILE, claim.model_dump_json() + "\n")

@@ -4,10 +4,11 @@ import io
 import os
 import shlex
 import shutil
+import socket
 import subprocess
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import IO
 
 from gpuyard.host.ssh import SCRIPTS, Connection, connect
@@ -69,6 +70,10 @@ class Shell:
             lock.kill()
             lock.stdout.close()
 
+    def require_root(self) -> None:
+        if self.sudo_error is not None:
+            raise Failure(f"[no-sudo] cannot become root: {self.sudo_error}. Give the user sudo.")
+
     def _become_root(self, password: str | None) -> str | None:
         """Settles on a way to be root, or says why there is none."""
         if self.run("user_id.sh").strip() == "0":
@@ -103,6 +108,14 @@ def open_shell(login: HostSsh, secrets: Mapping[str, str]) -> Iterator[Shell]:
     password = _password(login.password, secrets)
     with connect(login, password) as connection:
         yield Shell(connection, _password(login.sudo_password, secrets) or password)
+
+
+@contextmanager
+def locked_shell(login: HostSsh, secrets: Mapping[str, str]) -> Iterator[Shell]:
+    """Without root there is no lock, and nothing can be changed either."""
+    holder = f"process {os.getpid()} on {socket.gethostname()}"
+    with open_shell(login, secrets) as shell, nullcontext() if shell.sudo_error else shell.locked(holder):
+        yield shell
 
 
 def _password(reference: SecretRef | None, secrets: Mapping[str, str]) -> str | None:

@@ -3,11 +3,14 @@
 import json
 import logging
 import os
+from collections import deque
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from gpuyard.site.rke2 import API_PORT, server_url
 from gpuyard.waiting import Failure, Unreachable
 
 Object = dict[str, Any]
@@ -16,7 +19,15 @@ _TIMEOUT = (10, 30)
 
 
 class Api:
-    def __init__(self, *, kubeconfig: str | None = None, path: str | None = None, context: str | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        kubeconfig: str | None = None,
+        path: str | None = None,
+        context: str | None = None,
+        servers: Iterable[str] = (),
+    ) -> None:
+        """While the kubeconfig's own address does not answer, those of the `servers` are tried."""
         # The client takes long to import, and a preview never needs it.
         from kubernetes import client, config
 
@@ -35,6 +46,7 @@ class Api:
             raise Failure("the kubeconfig is not valid: check it with `kubectl config view`") from None
         settings.retries = 0
         self.server: str = settings.host
+        self._urls = deque(dict.fromkeys([self.server, *(server_url(address, API_PORT) for address in servers)]))
         self._client = client.ApiClient(settings)
 
     def get(self, path: str) -> Object | None:
@@ -60,30 +72,37 @@ class Api:
         self._request("DELETE", path, {})
 
     def _request(self, method: str, path: str, query: dict[str, str], body: Object | None = None) -> bytes | None:
+        status, content = self._send(method, path, query, body)
+        if status == 404:
+            return None
+        if status < 300:
+            return content
+        kind = Failure if status in (400, 422) else Unreachable
+        raise kind(f"the Kubernetes API refused {method} {path}: {_message(content)}")
+
+    def _send(self, method: str, path: str, query: dict[str, str], body: Object | None) -> tuple[int, bytes]:
         from kubernetes.client.exceptions import ApiException
         from urllib3.exceptions import HTTPError
 
         headers = {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
-        request = self._client.param_serialize(
-            method,
-            path,
-            query_params=list(query.items()),
-            header_params=headers,
-            body=body,
-            auth_settings=["BearerToken"],
-        )
-        try:
-            response = self._client.call_api(*request, _request_timeout=_TIMEOUT)
-            content: bytes = response.read()
-        except (HTTPError, ApiException, OSError) as error:
-            reason = getattr(error, "reason", None) or error
-            raise Unreachable(f"the Kubernetes API at {self.server} does not answer: {reason}") from None
-        if response.status == 404:
-            return None
-        if response.status < 300:
-            return content
-        kind = Failure if response.status in (400, 422) else Unreachable
-        raise kind(f"the Kubernetes API refused {method} {path}: {_message(content)}")
+        reasons = {}
+        for url in list(self._urls):
+            self._client.configuration.host = url
+            request = self._client.param_serialize(
+                method,
+                path,
+                query_params=list(query.items()),
+                header_params=headers,
+                body=body,
+                auth_settings=["BearerToken"],
+            )
+            try:
+                response = self._client.call_api(*request, _request_timeout=_TIMEOUT)
+                return response.status, response.read()
+            except (HTTPError, ApiException, OSError) as error:
+                reasons[url] = getattr(error, "reason", None) or error
+                self._urls.rotate(-1)
+        raise Unreachable(f"the Kubernetes API at {self.server} does not answer: {reasons[self.server]}")
 
 
 def _message(content: bytes) -> str:

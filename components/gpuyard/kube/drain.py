@@ -87,7 +87,7 @@ def _uncordon(api: Api, name: str) -> None:
         api.patch(f"{NODES}/{name}", {"metadata": {"annotations": {_BEFORE: None}}, "spec": spec})
 
 
-def _movable_pods(api: Api, name: str) -> list[Object]:
+def movable_pods(api: Api, name: str) -> list[Object]:
     pods = api.items("/api/v1/pods", fieldSelector=f"spec.nodeName={name},status.phase!=Succeeded,status.phase!=Failed")
     # A static pod's owner is the Node.
     return [pod for pod in pods if not _owned_by(pod, "DaemonSet", "Node")]
@@ -99,9 +99,7 @@ def _owned_by(pod: Object, *kinds: str) -> bool:
 
 def _gpu_jobs(api: Api, name: str) -> str | None:
     """A service never finishes, so it is not waited for."""
-    jobs = [
-        qualified_name(pod) for pod in _movable_pods(api, name) if _uses_gpu(pod) and not _owned_by(pod, *_SERVICES)
-    ]
+    jobs = [qualified_name(pod) for pod in movable_pods(api, name) if _uses_gpu(pod) and not _owned_by(pod, *_SERVICES)]
     return f"{some_of(jobs)} still running" if jobs else None
 
 
@@ -117,7 +115,7 @@ def _evict(api: Api, name: str, targets: set[str]) -> str | None:
     # Without a kubelet, nothing ever confirms that an evicted pod has ended.
     confirms = node is not None and not_ready(node) is None
     staying = []
-    pods = {pod["metadata"]["uid"]: pod for pod in (_movable_pods(api, name) if node else ())}
+    pods = {pod["metadata"]["uid"]: pod for pod in (movable_pods(api, name) if node else ())}
     if not targets:
         targets.update(pods)
     for pod in (pod for uid, pod in pods.items() if uid in targets):

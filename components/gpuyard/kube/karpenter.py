@@ -3,6 +3,7 @@
 from gpuyard.kube.api import Api, condition
 from gpuyard.site import NodeClassRef
 from gpuyard.site.findings import some_of, suggest
+from gpuyard.site.labels import POOL_LABEL
 
 _API = "/apis/karpenter.sh/v1"
 
@@ -24,6 +25,14 @@ def missing_part(api: Api, node_class: NodeClassRef) -> str | None:
         return None
     remedy = suggest(node_class.name, names, "Create it, or describe it under karpenter.nodeClasses")
     return f"there is no {node_class.kind} named {node_class.name} (found: {', '.join(names) or 'none'}). {remedy}."
+
+
+def is_foreign(api: Api, name: str) -> bool:
+    """Whether someone else has a NodePool of this name. Changing its template would replace their nodes."""
+    pool = api.get(f"{_API}/nodepools/{name}")
+    return (
+        pool is not None and (pool["spec"]["template"].get("metadata", {}).get("labels") or {}).get(POOL_LABEL) != name
+    )
 
 
 def not_accepted(api: Api, name: str) -> str | None:
@@ -49,6 +58,8 @@ def _collection(api: Api, node_class: NodeClassRef) -> str | None:
 
 def remove_node_pool(api: Api, name: str) -> str | None:
     """Karpenter then drains and deletes its nodes, within PodDisruptionBudgets. Says which are left."""
+    if is_foreign(api, name):
+        return None
     api.delete(f"{_API}/nodepools/{name}")
     claims = api.items(f"{_API}/nodeclaims", labelSelector=f"karpenter.sh/nodepool={name}")
     return f"Karpenter still has {some_of([claim['metadata']['name'] for claim in claims])}" if claims else None

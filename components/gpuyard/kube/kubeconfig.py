@@ -1,6 +1,8 @@
 """Kubeconfig documents: a server's own made fit for use elsewhere, and merged into a user's."""
 
+import base64
 import json
+from datetime import datetime
 from typing import Any
 
 import yaml
@@ -27,6 +29,14 @@ def for_site(admin: str, name: str, server: str) -> str:
             "current-context": name,
         }
     )
+
+
+def expiry(kubeconfig: str) -> datetime:
+    """Of the client certificate."""
+    from cryptography import x509  # slow to import, and few tasks need it
+
+    chain = base64.b64decode(yaml.safe_load(kubeconfig)["users"][0]["user"]["client-certificate-data"])
+    return x509.load_pem_x509_certificate(chain).not_valid_after_utc
 
 
 def merged(theirs: dict[str, Any], ours: dict[str, Any]) -> dict[str, Any]:

@@ -6,9 +6,13 @@ from datetime import datetime
 
 from gpuyard.kube.api import Api, Object, condition, labels_of
 from gpuyard.site import Taint
+from gpuyard.site.rke2 import release_of
 from gpuyard.waiting import Report, wait_for
 
 NODES = "/api/v1/nodes"
+SERVER_LABEL = "node-role.kubernetes.io/control-plane"
+# Kubernetes takes up to a minute to notice that a host has died.
+_NOTICE_SECONDS = 120
 # Remembers which labels and taints are ours, so that we remove ours and keep everyone else's.
 _OWNED = "gpuyard.io/owned"
 
@@ -22,8 +26,13 @@ def internal_addresses(node: Object) -> list[str]:
     return [each["address"] for each in node["status"].get("addresses") or () if each["type"] == "InternalIP"]
 
 
+def oldest_server(api: Api) -> str | None:
+    versions = [node["status"]["nodeInfo"]["kubeletVersion"] for node in api.items(NODES, labelSelector=SERVER_LABEL)]
+    return min(versions, key=release_of, default=None)
+
+
 def server_addresses(api: Api, only_ready: bool = True) -> dict[str, str]:
-    servers = api.items(NODES, labelSelector="node-role.kubernetes.io/control-plane")
+    servers = api.items(NODES, labelSelector=SERVER_LABEL)
     found = {
         node["metadata"]["name"]: internal_addresses(node) for node in servers if not (only_ready and not_ready(node))
     }
@@ -45,6 +54,18 @@ def delete_node(api: Api, name: str, report: Report) -> None:
         return None if node is None else f"it waits for {', '.join(node['metadata'].get('finalizers', ()))}"
 
     wait_for("the Node to go", obstacle, 300, report, str)
+
+
+def delete_dead_node(api: Api, name: str, report: Report) -> None:
+    """Deleting a Node deletes its pods without a drain, so it must really be dead."""
+
+    def alive() -> str | None:
+        found = api.get(f"{NODES}/{name}")
+        return "it is Ready" if found and not_ready(found) is None else None
+
+    advice = "Nothing was removed. A host that is alive leaves with state: absent, and a login that reaches it."
+    wait_for("the Node to fall silent", alive, _NOTICE_SECONDS, report, lambda: advice)
+    delete_node(api, name, report)
 
 
 def marking_patch(node: Object, labels: Mapping[str, str], taints: Sequence[Taint]) -> Object | None:

@@ -67,8 +67,17 @@ def twin_of(document: dict[str, Any], folder: Path, project: Path, tools: Tools,
         else:
             _boot_hosts(lab, site, tools)
         runtime = "rancher" if site.distribution != "other" else "plain"
-        lab.spawn("controllers", *module, "gpuyard.lab.controllers", folder, runtime)
+        lab.spawn("controllers", *module, "gpuyard.lab.controllers", folder, runtime, _place_endpoint(lab, site))
         yield lab
+
+
+def _place_endpoint(lab: Lab, site: Site) -> str:
+    """Its address, if the lab is to run a balancer there."""
+    endpoint = site.rke2.endpoint if site.rke2 else None
+    if endpoint is None or any(host.address == endpoint.address for host in site.hosts.values()):
+        return ""
+    lab.run("ip", "route" if endpoint.vip else "address", "add", f"{endpoint.address}/32", "dev", "lab")
+    return "" if endpoint.vip else endpoint.address
 
 
 def _write_mirrors(mirror: Path, site: Site, tools: Tools) -> None:

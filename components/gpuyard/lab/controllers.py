@@ -4,14 +4,17 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from gpuyard.kube.api import Api
 from gpuyard.kube.kubeconfig import for_site
 from gpuyard.lab.standins.gpu_stack import GpuStack
-from gpuyard.lab.standins.rke2.config import load_config
+from gpuyard.lab.standins.rke2.balancer import balance
+from gpuyard.site.rke2 import API_PORT, SUPERVISOR_PORT
 from gpuyard.waiting import Failure
 
+_HOSTS = Path("/run/lab/hosts")
 _KWOK = [
     "kwok",
     f"--config={Path(__file__).with_name('standins') / 'kwok.yaml'}",
@@ -20,7 +23,10 @@ _KWOK = [
 ]
 
 
-def main(folder: Path, runtime: str) -> None:
+def main(folder: Path, runtime: str, balanced: str) -> None:
+    """`balanced` is the endpoint, where that is a balancer's address."""
+    for port in (API_PORT, SUPERVISOR_PORT) if balanced else ():
+        balance(balanced, port, _servers)
     kubeconfig = folder / "kubeconfig"
     while not kubeconfig.exists():
         _borrow_kubeconfig(kubeconfig)
@@ -53,13 +59,18 @@ def _keep(running: dict[str, subprocess.Popen[bytes]], command: list[str], wante
 
 
 def _borrow_kubeconfig(target: Path) -> None:
-    """From the first server that has one, straight off its disk."""
-    for admin in Path("/run/lab/hosts").glob("*/root/etc/rancher/rke2/rke2.yaml"):
-        address = load_config(admin.parent).node_ip
-        target.with_suffix(".new").write_text(for_site(admin.read_text(), "lab", f"https://{address}:6443"))
+    """From the first server that has one, straight off its disk. It leads to whichever server answers."""
+    for admin in _HOSTS.glob("*/root/etc/rancher/rke2/rke2.yaml"):
+        balance("127.0.0.1", API_PORT, _servers)
+        target.with_suffix(".new").write_text(for_site(admin.read_text(), "lab", f"https://127.0.0.1:{API_PORT}"))
         target.with_suffix(".new").replace(target)
         return
 
 
+def _servers() -> Iterator[str]:
+    for admin in sorted(_HOSTS.glob("*/root/etc/rancher/rke2/rke2.yaml")):
+        yield (admin.parents[4] / "address").read_text().strip()
+
+
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2])
+    main(Path(sys.argv[1]), *sys.argv[2:])

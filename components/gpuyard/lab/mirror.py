@@ -23,6 +23,7 @@ def write_rke2_release(mirror: Path, version: str) -> None:
     files = {
         "bin/rke2": program.getvalue(),
         "bin/rke2-uninstall.sh": (_STANDINS / "rke2" / "uninstall.sh").read_bytes(),
+        "bin/rke2-killall.sh": (_STANDINS / "rke2" / "killall.sh").read_bytes(),
         "share/rke2/kwok.yaml": (_STANDINS / "kwok.yaml").read_bytes(),
     }
     for role, other in (("server", "agent"), ("agent", "server")):

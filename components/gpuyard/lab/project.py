@@ -39,6 +39,7 @@ def environment(folder: Path) -> dict[str, str]:
         "HOME": str(folder / "tmp"),
         "KUBECONFIG": str(folder / "kubeconfig"),
         "GPUYARD_LAB_PYTHON": sys.executable,
+        "GOGC": "300",  # spends memory to save time
         "PULUMI_HOME": str(folder / "pulumi"),
         "PULUMI_BACKEND_URL": f"file://{folder / 'state'}",
         "PULUMI_CONFIG_PASSPHRASE": "lab",

@@ -19,9 +19,12 @@ Command = Sequence[str | Path]
 
 
 class Lab:
+    # For one command, in seconds.
+    patience = 900
+
     def __init__(self, folder: Path, sandbox: Sandbox) -> None:
         self.folder, self.sandbox = folder, sandbox
-        self.project = folder / "project"
+        self.project, self.environment = folder / "project", environment(folder)
 
     @classmethod
     def find(cls, folder: Path) -> "Lab | None":
@@ -32,11 +35,11 @@ class Lab:
         """Runs a command inside the lab, in its Pulumi project."""
         result = subprocess.run(
             self.entered(command),
-            env=environment(self.folder),
+            env=self.environment,
             input=stdin,
             capture_output=True,
             text=True,
-            timeout=900,
+            timeout=self.patience,
         )
         if check and result.returncode:
             raise Failure(f"{' '.join(map(str, command))} failed:\n{result.stdout}{result.stderr}")
@@ -44,15 +47,13 @@ class Lab:
 
     def attach(self, *command: str | Path) -> int:
         """The same, on our terminal."""
-        return subprocess.call(self.entered(command), env=environment(self.folder))
+        return subprocess.call(self.entered(command), env=self.environment)
 
     def spawn(self, log: str, *command: str | Path) -> None:
         """The same, in the background for as long as the lab lasts."""
         with (self.folder / f"{log}.log").open("a") as output:
             detached = self.entered(["setsid", "--fork", *command])
-            subprocess.run(
-                detached, env=environment(self.folder), stdin=subprocess.DEVNULL, stdout=output, stderr=output
-            )
+            subprocess.run(detached, env=self.environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
 
     def entered(self, command: Command) -> list[str]:
         return self.sandbox.enter(command, self.project)

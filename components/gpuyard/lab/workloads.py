@@ -8,11 +8,14 @@ from gpuyard.lab.twin import Lab
 from gpuyard.site.labels import GPU_RESOURCE
 from gpuyard.waiting import wait_for
 
+# Every RKE2 node has it.
+_IMAGE = "rancher/mirrored-pause:3.6"
 
-def start_pod(lab: Lab, name: str, placement: dict[str, Any] | None = None) -> None:
-    """With a pool's `placement`, from the stack's outputs, it asks for one GPU."""
-    resources = {"limits": {GPU_RESOURCE: "1"}} if placement else {"requests": {"cpu": "100m"}}
-    spec = {"containers": [{"name": "job", "image": "job", "resources": resources}], **(placement or {})}
+
+def start_pod(lab: Lab, name: str, placement: dict[str, Any] | None = None, gpu: bool = True) -> None:
+    """With a pool's `placement`, from the stack's outputs, it asks for one `gpu`."""
+    resources = {"limits": {GPU_RESOURCE: "1"}} if placement and gpu else {"requests": {"cpu": "100m"}}
+    spec = {"containers": [{"name": "job", "image": _IMAGE, "resources": resources}], **(placement or {})}
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
     lab.run("kubectl", "create", "--filename=-", stdin=json.dumps(pod))
 

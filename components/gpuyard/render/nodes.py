@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from gpuyard.render.rke2_config import chart_values, endpoint_address, node_config
 from gpuyard.render.scheduling import SERVER_TAINT, pool_labels
-from gpuyard.site import Gpus, HostSsh, Mirror, Rollout, Site, Taint
+from gpuyard.site import Gpus, HostSsh, Mirror, Rollout, Site, Taint, Vip
 from gpuyard.site.fields import Model, Passthrough
 from gpuyard.site.findings import Finding
 from gpuyard.site.gpus import Arch
@@ -12,7 +12,15 @@ from gpuyard.site.labels import KIND_LABEL
 from gpuyard.site.pools import DriverSource
 from gpuyard.site.rke2 import Role
 
+DATA_DIR = "/var/lib/rancher/rke2"
 RKE2_RELEASES = Mirror(url="https://github.com/rancher/rke2/releases/download")
+
+
+class Rotations(Model):
+    """How often each has been rotated."""
+
+    certificates: int = 0
+    tokens: int = 0
 
 
 class WantedNode(Model):
@@ -29,6 +37,11 @@ class WantedNode(Model):
     driver: DriverSource | None = None
     version: str
     endpoint: str
+    # A server's certificates keep these names, so that clients can follow a move in their own time.
+    former_endpoints: tuple[str, ...] = ()
+    vip: Vip | None = None
+    # Its servers are someone else's.
+    guest: bool = False
     founder: bool = False
     peers: dict[str, str] = {}
     config: Passthrough
@@ -41,9 +54,12 @@ class WantedNode(Model):
     rollout: Rollout = Rollout()
     # The user's `revision` of the host and its pool.
     repairs: int = 0
-    # These two are the ledger's. A new revision allows one restart; a new life begins each time that a host has left.
+    # These are the ledger's. A new revision allows one restart, and a new edition none.
     revision: int = 0
+    edition: int = 0
+    # A new life begins each time that a host has left.
     life: int = 0
+    rotations: Rotations = Rotations()
     # Held servers, or held nodes of its pool: a roll goes on although they may be down.
     held_fellows: tuple[str, ...] = ()
 
@@ -53,7 +69,11 @@ class WantedNode(Model):
 
     @property
     def data_dir(self) -> str:
-        return str(self.config.get("data-dir", "/var/lib/rancher/rke2"))
+        return str(self.config.get("data-dir", DATA_DIR))
+
+    @property
+    def virtual_address(self) -> str:
+        return self.endpoint if self.vip else ""
 
 
 def first_server(site: Site) -> str:
@@ -67,18 +87,22 @@ def wanted_nodes(
 ) -> dict[str, WantedNode]:
     """The servers in joining order, then the workers."""
     rke2 = site.rke2
-    if rke2 is None or not site.servers or not site.hosts.keys() >= set(site.servers):
+    guests = site.existing_cluster is not None
+    if rke2 is None or not (rke2.endpoint if guests else site.servers) or not site.hosts.keys() >= set(site.servers):
         return {}
     live = [member for member in members.values() if member.role == "server" and member.cluster == site.name]
     # Once there is a cluster, nobody founds one again, even if its founder has gone.
-    founder = next((member.name for member in live if member.founder), None) if live else first_server(site)
+    founder = next((member.name for member in live if member.founder), None) if live or guests else first_server(site)
     servers = {name: site.hosts[name].address for name in sorted(site.servers, key=lambda s: (s != founder, s))}
     charts = chart_values(rke2, conflicts)
+    endpoint, vip = endpoint_address(site, rke2), rke2.endpoint.vip if rke2.endpoint else None
+    known_as = {member.name: {member.endpoint, *member.former_endpoints} for member in live}
     nodes = {}
     for name in (*servers, *sorted(pool_of.keys() - servers.keys())):
         host, pool_name = site.hosts[name], pool_of.get(name)
         pool = site.node_pools[pool_name] if pool_name else None
         labels = host.labels | {KIND_LABEL: host.kind} | (pool_labels(pool_name, pool) if pool_name and pool else {})
+        former = tuple(sorted(known_as.get(name, set()) - {endpoint}))
         nodes[name] = WantedNode(
             cluster=site.name,
             name=name,
@@ -90,10 +114,13 @@ def wanted_nodes(
             gpus=host.gpus,
             driver=pool.gpu.driver.source if pool and pool.gpu else None,
             version=rke2.version,
-            endpoint=endpoint_address(site, rke2),
+            endpoint=endpoint,
+            former_endpoints=former,
+            vip=vip if name in servers else None,
+            guest=guests,
             founder=name == founder,
             peers={peer: address for peer, address in servers.items() if peer != name} if name in servers else {},
-            config=node_config(site, rke2, name, pool_name, name == founder, conflicts),
+            config=node_config(site, rke2, name, pool_name, name == founder, former, conflicts),
             chart_values=charts if name in servers else {},
             labels=labels,
             taints=tuple(sorted(pool.all_taints, key=str)) if pool else (SERVER_TAINT,),

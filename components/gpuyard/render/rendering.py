@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gpuyard.render.karpenter import karpenter_release, node_class_manifest, node_class_of, node_pool_manifest
+from gpuyard.render.kube_vip import kube_vip_manifests
 from gpuyard.render.nodes import WantedNode, wanted_nodes
 from gpuyard.render.operator import NAMESPACE_LABELS, operator_release
 from gpuyard.render.releases import Release
@@ -57,6 +58,8 @@ def render_site(
     conflicts: list[Finding] = []
     rendering = Rendering(site, selection, wanted_nodes(site, selection.pool_of, members or {}, conflicts), findings)
     findings.extend(_founder_taints(rendering))
+    if site.rke2 and (endpoint := site.rke2.endpoint) and endpoint.vip:
+        rendering.manifests.extend(kube_vip_manifests(endpoint.address, endpoint.vip))
     _add_operator(rendering, conflicts)
     _add_karpenter(rendering)
     # A site-wide passthrough conflicts once on each node, and a place that is refused anyway needs no second word.

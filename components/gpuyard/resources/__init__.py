@@ -1,5 +1,6 @@
 """The Pulumi components."""
 
+from gpuyard.resources.cluster_extension import ClusterExtension, ClusterExtensionArgs
 from gpuyard.resources.connection import ClusterConnection
 from gpuyard.resources.control_plane import ControlPlane, ControlPlaneArgs
 from gpuyard.resources.gpu_node_pool import GpuNodePool, GpuNodePoolArgs
@@ -13,6 +14,8 @@ from gpuyard.resources.worker_group import WorkerGroup, WorkerGroupArgs
 
 __all__ = [
     "ClusterConnection",
+    "ClusterExtension",
+    "ClusterExtensionArgs",
     "ControlPlane",
     "ControlPlaneArgs",
     "GpuNodePool",

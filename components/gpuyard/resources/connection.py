@@ -1,12 +1,18 @@
 """The way into one Kubernetes cluster, for resources and for tasks."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pulumi
 import pulumi_kubernetes as kubernetes
 
 from gpuyard.resources.run import Secrets
 from gpuyard.tasks.protocol import KUBECONFIG_SECRET, Access
+
+# A new state takes back the objects that an earlier one left running. Before 4.29 the provider does so unasked.
+_TAKE_OVER: dict[str, Any] = (
+    {"upsert_existing_objects": True} if hasattr(kubernetes.ProviderArgs, "upsert_existing_objects") else {}
+)
 
 
 class ClusterConnection:
@@ -28,7 +34,7 @@ class ClusterConnection:
         if kubeconfig is None and context is None:
             raise pulumi.RunError(f"{name}: give a kubeconfig or a context, so that no cluster is changed by accident.")
         content = None if kubeconfig is None else pulumi.Output.secret(kubeconfig).apply(_not_empty)
-        self.ready = tuple(ready)
+        self.name, self.ready = name, tuple(ready)
         self.access = Access(context=context, path=path)
         self.secrets: Secrets = {} if content is None else {KUBECONFIG_SECRET: content}
         self.provider = kubernetes.Provider(
@@ -39,6 +45,7 @@ class ClusterConnection:
             # Without it, a new endpoint or an unknown kubeconfig replaces everything in the cluster.
             cluster_identifier=name,
             opts=pulumi.ResourceOptions(parent=parent),
+            **_TAKE_OVER,
         )
 
     def options(self, parent: pulumi.Resource, after: Sequence[pulumi.Resource] = ()) -> pulumi.ResourceOptions:

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 import pulumi
 
 from gpuyard.render.rendering import render_site
-from gpuyard.render.rke2_config import AGENT_TOKEN, SERVER_TOKEN
-from gpuyard.resources.fleet import After, Fleet
+from gpuyard.render.rke2_config import AGENT_TOKEN, SERVER_TOKEN, endpoint_address
+from gpuyard.resources.admin_login import AdminLogin
+from gpuyard.resources.fleet import Fleet
 from gpuyard.resources.node import Node
 from gpuyard.resources.run import Run, Secrets
 from gpuyard.resources.secrets import named_by
@@ -29,8 +30,9 @@ from gpuyard.site import (
     Ssh,
 )
 from gpuyard.site.checks.secrets import check_secrets
-from gpuyard.site.rke2 import API_PORT, server_url
-from gpuyard.tasks.cluster import FetchKubeconfig, MakeTokens
+from gpuyard.site.rke2 import API_PORT, server_url, token_password
+from gpuyard.tasks.cluster import FetchKubeconfig
+from gpuyard.tasks.tokens import MakeTokens
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,65 +51,73 @@ class ControlPlaneArgs:
 class ControlPlane(pulumi.ComponentResource):
     """Founds the cluster `name` and joins its servers one at a time."""
 
-    kubeconfig: pulumi.Output[str]
     agent_token: pulumi.Output[str]
     endpoint: str
     nodes: dict[str, Node]
 
     def __init__(
-        self, name: str, args: ControlPlaneArgs, opts: pulumi.ResourceOptions | None = None, *, run: Run | None = None
+        self,
+        name: str,
+        args: ControlPlaneArgs,
+        opts: pulumi.ResourceOptions | None = None,
+        *,
+        run: Run | None = None,
+        fleet: Fleet | None = None,
     ) -> None:
-        """With a `run`, its owner adds the nodes: a roll may have to mend a worker before any server."""
+        """With a `fleet`, its owner adds the nodes: a roll may have to mend a worker before any server."""
         super().__init__("gpuyard:index:ControlPlane", name, None, opts)
-        alone, self._run = run is None, run or Run(name, self)
+        alone, self._run = fleet is None, run or Run(name, self)
         self.site, self.nodes = _as_site(name, args), {}
-        rendering = render_site(self.site, self._run.previous.members, whole=False)
-        self._run.enforce([*rendering.findings, *check_secrets(self.site, args.secrets)])
-        fleet = None
-        if alone:
-            fleet = Fleet(
-                self._run,
-                name,
-                self,
-                self.site,
-                rendering.nodes,
-                lambda node: (node.cluster, node.role) == (name, "server"),
-            )
-
-        generated = self._run.command(f"{name}/tokens", MakeTokens(), self, frozen=True).stdout
-
-        def token(given: SecretRef | None, key: str) -> pulumi.Output[str]:
-            value = args.secrets[given.secret] if given else generated.apply(lambda text: str(json.loads(text)[key]))
-            return pulumi.Output.secret(value)
-
-        self.agent_token = token(args.rke2.agent_token, AGENT_TOKEN)
-        self.secrets = {
-            **args.secrets,
-            SERVER_TOKEN: token(args.rke2.token, SERVER_TOKEN),
-            AGENT_TOKEN: self.agent_token,
-        }
-        members = self._run.previous.members
-        self._source = min(
-            rendering.nodes.values(), key=lambda n: (self.site.hosts[n.name].hold, n.name not in members)
+        fleet = fleet or self._own_fleet(args)
+        self.secrets = {**args.secrets, **self._tokens(args, fleet)}
+        self.agent_token = pulumi.Output.from_input(self.secrets[AGENT_TOKEN])
+        address = endpoint_address(self.site, args.rke2)
+        self.endpoint = server_url(address, API_PORT)
+        fetch = FetchKubeconfig(
+            cluster=name,
+            endpoint=address,
+            servers=fleet.logins(self.site.servers),
+            rotation=fleet.plan.ledger.rotations.certificates,
         )
-        self.endpoint = server_url(self._source.endpoint, API_PORT)
-        if fleet:
-            fleet.build(lambda _: self, self.secrets, self.fetch_kubeconfig)
+        self.login = AdminLogin(self._run, self, fetch, self.secrets)
+        if alone:
+            fleet.build(lambda _: self, self.secrets, self.login)
             self.nodes = fleet.nodes
         self.register_outputs({"endpoint": self.endpoint})
 
-    def fetch_kubeconfig(self, after: After) -> pulumi.Output[str]:
-        """Once in the stack's life: if it were unknown again, all that is in the cluster would show as changing."""
-        if not hasattr(self, "kubeconfig"):
-            name = f"{self.site.name}/kubeconfig"
-            fetch = FetchKubeconfig(cluster=self.site.name, endpoint=self._source.endpoint, ssh=self._source.ssh)
-            fetched = self._run.previous.last_request(FetchKubeconfig, name) is not None
-            secrets = named_by(fetch, self.secrets)
-            command = self._run.command(
-                name, fetch, self, secrets=secrets, depends_on=() if fetched else after, frozen=True
-            )
-            self.kubeconfig = pulumi.Output.secret(command.stdout)
-        return self.kubeconfig
+    @property
+    def kubeconfig(self) -> pulumi.Output[str]:
+        return self.login.kubeconfig
+
+    def _own_fleet(self, args: ControlPlaneArgs) -> Fleet:
+        run, site = self._run, self.site
+        rendering = render_site(site, run.previous.members, whole=False)
+        run.enforce([*rendering.findings, *check_secrets(site, args.secrets)])
+        ours = (site.name, "server")
+        return Fleet(run, site.name, self, site, rendering.nodes, lambda node: (node.cluster, node.role) == ours)
+
+    def _tokens(self, args: ControlPlaneArgs, fleet: Fleet) -> dict[str, pulumi.Output[str]]:
+        name, rotation = f"{self.site.name}/tokens", fleet.plan.ledger.rotations.tokens
+        before = self._run.previous.last_request(MakeTokens, name)
+        servers = {} if before else fleet.logins(self.site.servers)
+        task = MakeTokens(cluster=self.site.name, servers=servers, rotation=rotation)
+        generated = self._run.command(
+            name,
+            task,
+            self,
+            secrets=named_by(task, args.secrets),
+            depends_on=[fleet.ledger],
+            frozen=before is not None and before.rotation == rotation,
+        ).stdout
+
+        def token(given: SecretRef | None, key: str) -> pulumi.Output[str]:
+            value = args.secrets[given.secret] if given else generated.apply(lambda text: str(json.loads(text)[key]))
+            return pulumi.Output.secret(value).apply(token_password)
+
+        return {
+            SERVER_TOKEN: token(args.rke2.token, SERVER_TOKEN),
+            AGENT_TOKEN: token(args.rke2.agent_token, AGENT_TOKEN),
+        }
 
 
 def _as_site(name: str, args: ControlPlaneArgs) -> Site:

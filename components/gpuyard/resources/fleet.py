@@ -1,24 +1,24 @@
 """Turns a plan into Commands. Their dependencies are the plan's order."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import pulumi
 from pulumi_command import local
 
 from gpuyard.change.notices import notices
-from gpuyard.change.plan import Plan, plan_change
 from gpuyard.render.nodes import WantedNode
+from gpuyard.render.rke2_config import AGENT_TOKEN, SERVER_TOKEN
+from gpuyard.resources.admin_login import Login
 from gpuyard.resources.node import Node
-from gpuyard.resources.previous_state import LEDGER_KIND
-from gpuyard.resources.run import Run, Secrets
+from gpuyard.resources.run import After, Run, Secrets
 from gpuyard.resources.secrets import named_by
-from gpuyard.site import Site
-from gpuyard.tasks.cluster import TakeSnapshot
+from gpuyard.site import HostSsh, Site
+from gpuyard.tasks.cluster import TakeCensus, TakeSnapshot
+from gpuyard.tasks.history import LEDGER_KIND, ledger_name
 from gpuyard.tasks.nodes import JoinNode, LeaveCluster
-from gpuyard.tasks.protocol import ATTEMPT, KUBECONFIG_SECRET, REQUEST, TASK
-
-After = Sequence[pulumi.Resource]
+from gpuyard.tasks.protocol import ATTEMPT, REQUEST, TASK
+from gpuyard.tasks.tokens import RotateTokens
 
 
 class Fleet:
@@ -34,39 +34,45 @@ class Fleet:
         is_ours: Callable[[WantedNode], bool],
     ) -> None:
         self._run, self._name, self._owner, self._site = run, name, owner, site
-        previous = run.previous
-        members = {key: node for key, node in previous.members.items() if key in wanted or is_ours(node)}
-        self._former = {key: task for key, task in previous.departures.items() if is_ours(task.node)}
-        self.plan: Plan = plan_change(site, members, wanted, previous.ledger(f"{name}/ledger"), previous.ended_lives)
+        self._former = {key: task for key, task in run.previous.departures.items() if is_ours(task.node)}
+        self.plan = run.previous.plan(name, site, wanted, run.job, is_ours)
         run.enforce(self.plan.findings)
         run.enforce(notices(self.plan))
+        self.ledger = self._ledger()
         self.nodes: dict[str, Node] = {}
         self.commands: list[pulumi.Resource] = []
+        self._servers_done = False
 
     def build(
-        self,
-        parent_of: Callable[[WantedNode], pulumi.Resource],
-        secrets: Secrets,
-        kubeconfig: Callable[[After], pulumi.Output[str]],
-        after: After = (),
+        self, parent_of: Callable[[WantedNode], pulumi.Resource], secrets: Secrets, login: Login, after: After = ()
     ) -> None:
-        """`kubeconfig` is first called with what it must wait for, if it has never been fetched."""
-        self._parent_of, self._secrets, self._kubeconfig = parent_of, secrets, kubeconfig
+        self._parent_of, self._secrets, self._login = parent_of, secrets, login
         plan = self.plan
-        last = self._chain(plan.lost, [self._ledger(), *after])
-        last = servers_done = self._snapshot(last)
-        for wave in plan.roll:
-            last = self._chain([wave], last)
-            if (plan.nodes | plan.leaving)[wave[0]].role == "server":
-                servers_done = last
+        last = self._chain(plan.lost, [self.ledger, *after])
+        last = self._rotate_tokens(self._snapshot("snapshot", "gpuyard-roll", plan.ledger.rolls, last))
+        of_servers = [n for n, wave in enumerate(plan.roll, 1) if (plan.nodes | plan.leaving)[wave[0]].role == "server"]
+        last = self._chain(plan.roll[: (split := max(of_servers, default=0))], last)
+        # No snapshot from before can be restored with the new token.
+        last = self._snapshot("snapshot-with-new-tokens", "gpuyard-tokens", plan.ledger.rotations.tokens, last)
+        if plan.roll[split:]:
+            self._settle(last)
+            self._chain(plan.roll[split:], last)
 
         # etcd takes one new member at a time; workers join in parallel.
         rest = [node for name, node in plan.nodes.items() if name not in self.nodes]
-        servers_done = self._chain([[node.name] for node in rest if node.role == "server"], servers_done)
-        kubeconfig(servers_done)
-        self._chain([[node.name for node in rest if node.role == "agent"]], servers_done)
+        last = self._chain([[node.name] for node in rest if node.role == "server"], last)
+        self._settle(last)
+        self._chain([[node.name for node in rest if node.role == "agent"]], self._census(last))
         self._chain(plan.absent, list(self.commands))
         self._remember_departures()
+
+    def logins(self, names: Iterable[str]) -> dict[str, HostSsh]:
+        hosts = self._site.hosts
+        return {name: hosts[name].login(self._site.ssh) for name in sorted(names) if not hosts[name].hold}
+
+    def _settle(self, after: After) -> None:
+        self._servers_done = True
+        self._login.secrets(after, True)
 
     def _chain(self, waves: Sequence[Sequence[str]], after: After) -> After:
         for wave in waves:
@@ -80,17 +86,23 @@ class Fleet:
         wanted, held = self.plan.nodes[name], name in self.plan.held
         secrets = named_by(wanted, self._secrets)
         if wanted.role == "agent":
-            secrets[KUBECONFIG_SECRET] = self._kubeconfig(after)
-        parent = self._parent_of(wanted)
-        command = self._run.command(name, JoinNode(node=wanted), parent, secrets=secrets, depends_on=after, frozen=held)
+            secrets |= self._login.secrets(after, self._servers_done)
+        task, parent = JoinNode(node=wanted, access=self._login.access), self._parent_of(wanted)
+        command = self._run.command(name, task, parent, secrets=secrets, depends_on=after, frozen=held)
         self.nodes[name] = Node(wanted, command, held)
         if wanted.role == "agent":
             self._run.judge(command)
         return command
 
     def _leave(self, name: str, after: After) -> local.Command:
-        task = LeaveCluster(node=self.plan.leaving[name], lost=self._site.hosts[name].state == "lost")
-        secrets = named_by(task.node.ssh, self._secrets) | {KUBECONFIG_SECRET: self._kubeconfig(after)}
+        site = self._site
+        task = LeaveCluster(
+            node=self.plan.leaving[name],
+            access=self._login.access,
+            lost=site.hosts[name].state == "lost",
+            servers=tuple(sorted(site.hosts[server].address for server in site.servers)),
+        )
+        secrets = {**named_by(task.node.ssh, self._secrets), **self._login.secrets(after, self._servers_done)}
         return self._run.command(f"{name}/leave", task, self._owner, secrets=secrets, depends_on=after)
 
     def _remember_departures(self) -> None:
@@ -104,15 +116,40 @@ class Fleet:
         content = json.dumps(self.plan.ledger.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
         environment = {TASK: LEDGER_KIND, REQUEST: content, ATTEMPT: "1"}
         options = pulumi.ResourceOptions(parent=self._owner)
-        return local.Command(f"{self._name}/ledger", environment=environment, opts=options)
+        return local.Command(ledger_name(self._name), environment=environment, opts=options)
 
-    def _snapshot(self, after: After) -> After:
-        if not self.plan.ledger.rolls:
+    def _snapshot(self, step: str, prefix: str, number: int, after: After) -> After:
+        if not (number and self._site.servers):
             return after
-        site, name = self._site, f"{self._name}/snapshot"
-        logins = {server: site.hosts[server].login(site.ssh) for server in site.servers if not site.hosts[server].hold}
-        task = TakeSnapshot(name=f"gpuyard-roll-{self.plan.ledger.rolls}", servers=logins)
+        name = f"{self._name}/{step}"
+        task = TakeSnapshot(name=f"{prefix}-{number}", servers=self.logins(self._site.servers))
         before = self._run.previous.last_request(TakeSnapshot, name)
         taken = before is not None and before.name == task.name
         secrets = named_by(task, self._secrets)
         return [self._run.command(name, task, self._owner, secrets=secrets, depends_on=after, frozen=taken)]
+
+    def _rotate_tokens(self, after: After) -> After:
+        if not (rotation := self.plan.ledger.rotations.tokens):
+            return after
+        name, live = f"{self._name}/rotate-tokens", self.plan.nodes.keys() & self._run.previous.members.keys()
+        servers = live.intersection(self._site.servers)
+        task = RotateTokens(
+            cluster=self._site.name, rotation=rotation, servers=self.logins(servers), agents=self.logins(live - servers)
+        )
+        tokens = {key: self._secrets[key] for key in (AGENT_TOKEN, *([SERVER_TOKEN] if servers else ()))}
+        before, asked = self._run.previous.last_request(RotateTokens, name), self._run.job == "tokens"
+        done = before is not None and before.rotation == rotation and not asked
+        secrets = named_by(task, self._secrets) | tokens
+        return [self._run.command(name, task, self._owner, secrets=secrets, depends_on=after, again=asked, frozen=done)]
+
+    def _census(self, after: After) -> After:
+        """Once, before the first worker joins. A pool that is used alone cannot tell which hosts are unused."""
+        name, previous = f"{self._name}/census", self._run.previous
+        unused = tuple(sorted(self._site.hosts.keys() - self.plan.nodes.keys() - self.plan.leaving.keys()))
+        unused = tuple(host for host in unused if host not in self._site.servers and not self._site.hosts[host].hold)
+        done = previous.last_request(TakeCensus, name) is not None
+        has_workers = any(member.role == "agent" for member in previous.members.values())
+        if not (done or (self._name == self._site.name and unused and not has_workers)):
+            return after
+        task, secrets = TakeCensus(access=self._login.access, unused=unused), self._login.secrets(after, True)
+        return [*after, self._run.command(name, task, self._owner, secrets=secrets, depends_on=after, frozen=done)]

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import pulumi
 
+from gpuyard.change.fingerprint import fingerprint
 from gpuyard.change.refusals import refuse_pool_changes
-from gpuyard.change.warnings import fingerprint, karpenter_replaces, template_fingerprint
+from gpuyard.change.warnings import karpenter_replaces, template_fingerprint
 from gpuyard.render.karpenter import NODE_POOL_TYPE, node_class_of, node_pool_manifest
 from gpuyard.render.scheduling import POOL_TYPE, node_selector, pool_labels, pool_summary, tolerations
 from gpuyard.resources.connection import ClusterConnection

@@ -73,8 +73,16 @@ class GpuOperator(pulumi.ComponentResource):
                 },
                 opts=args.cluster.options(self, [surveyed]),
             )
-            options = args.cluster.options(self, [namespace])
-            self.release = helm_release(name, rendered, args.secrets, settings.timeout, options)
+            self.release = helm_release(
+                name,
+                rendered,
+                run=self._run,
+                parent=self,
+                cluster=args.cluster,
+                secrets=args.secrets,
+                timeout=settings.timeout,
+                after=[namespace],
+            )
             self._await_gpus(self.release, self.release.status.apply(lambda status: f"revision {status.revision}"))
         elif settings.mode == "existing":
             self._await_gpus(self._survey(SurveyOperators(access=args.cluster.access)), "existing")

@@ -6,10 +6,12 @@ import pulumi
 from pulumi_kubernetes.helm import v3
 
 from gpuyard.render.releases import Release
-from gpuyard.resources.run import Secrets
+from gpuyard.resources.connection import ClusterConnection
+from gpuyard.resources.run import After, Run, Secrets
 from gpuyard.resources.secrets import resolved
 from gpuyard.site.fields import seconds
 from gpuyard.site.rke2 import release_of
+from gpuyard.tasks.cluster import ReclaimRelease
 
 RELEASE_TYPE = "kubernetes:helm.sh/v3:Release"
 # Later providers keep nulls and empty lists unasked, and warn when asked.
@@ -19,11 +21,35 @@ _DROPS_BLANK_VALUES = release_of(version("pulumi-kubernetes")) < (4, 30)
 def helm_release(
     name: str,
     release: Release,
+    *,
+    run: Run,
+    parent: pulumi.Resource,
+    cluster: ClusterConnection,
     secrets: Secrets,
     timeout: str,
-    opts: pulumi.ResourceOptions,
+    after: After = (),
     create_namespace: bool = False,
 ) -> v3.Release:
+    """One that this site left running under an earlier state is taken back."""
+    description, installed = f"Managed by gpuyard for {cluster.name}", run.previous.has(RELEASE_TYPE, name)
+    reclaim = ReclaimRelease(
+        access=cluster.access,
+        namespace=release.namespace,
+        release=release.name,
+        description=description,
+        version=release.version,
+        # A release that the state has is never touched, even by a step that is new.
+        needed=not installed,
+    )
+    reclaimed = run.command(
+        f"{name}/reclaim",
+        reclaim,
+        parent,
+        secrets=cluster.secrets,
+        depends_on=[*cluster.ready, *after],
+        again=not installed,
+        frozen=installed,
+    )
     return v3.Release(
         name,
         name=release.name,
@@ -37,5 +63,6 @@ def helm_release(
         # Without it, Helm keeps the old values when the last one is taken out of the site.
         reset_values=True,
         timeout=seconds(timeout),
-        opts=opts,
+        description=description,
+        opts=cluster.options(parent, [reclaimed]),
     )

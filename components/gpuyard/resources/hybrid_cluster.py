@@ -71,7 +71,7 @@ class HybridCluster(pulumi.ComponentResource):
             mirror=args.mirror,
             secrets=args.secrets,
         )
-        self.control_plane = ControlPlane(name, servers, child, run=run)
+        self.control_plane = ControlPlane(name, servers, child, run=run, fleet=fleet)
         self.worker_groups: dict[str, WorkerGroup] = {}
         for pool_name, pool in sorted(site.node_pools.items()):
             hosts = {host: args.hosts[host] for host in rendering.selection.hosts_of(pool_name)}
@@ -81,7 +81,7 @@ class HybridCluster(pulumi.ComponentResource):
         def parent_of(node: WantedNode) -> ControlPlane | WorkerGroup:
             return self.control_plane if node.role == "server" else self.worker_groups[str(node.pool)]
 
-        fleet.build(parent_of, self.control_plane.secrets, self.control_plane.fetch_kubeconfig)
+        fleet.build(parent_of, self.control_plane.secrets, self.control_plane.login)
         self.nodes = fleet.nodes
         for node in self.nodes.values():
             parent_of(node.wanted).nodes[node.wanted.name] = node

@@ -10,7 +10,7 @@ from pulumi_kubernetes.apiextensions import CustomResource
 from gpuyard.render.karpenter import karpenter_release, node_class_manifest
 from gpuyard.resources.connection import ClusterConnection
 from gpuyard.resources.helm import helm_release
-from gpuyard.resources.run import Secrets, refuse
+from gpuyard.resources.run import Run, Secrets, refuse
 from gpuyard.resources.secrets import resolved
 from gpuyard.site import KarpenterSettings, Mirror
 from gpuyard.site.checks import addons
@@ -30,14 +30,26 @@ class Karpenter(pulumi.ComponentResource):
     # What a NodePool must wait for.
     installed: Sequence[pulumi.Resource]
 
-    def __init__(self, name: str, args: KarpenterArgs, opts: pulumi.ResourceOptions | None = None) -> None:
+    def __init__(
+        self, name: str, args: KarpenterArgs, opts: pulumi.ResourceOptions | None = None, *, run: Run | None = None
+    ) -> None:
         super().__init__("gpuyard:index:Karpenter", name, None, opts)
         self.settings = settings = args.settings
         refuse([*addons.karpenter(settings, args.mirror), *check_secrets(settings, args.secrets, ("karpenter",))])
         chart: list[pulumi.Resource] = []
         if release := karpenter_release(settings, args.mirror):
-            options = args.cluster.options(self)
-            chart = [helm_release(name, release, args.secrets, settings.timeout, options, create_namespace=True)]
+            chart.append(
+                helm_release(
+                    name,
+                    release,
+                    run=run or Run(name, self),
+                    parent=self,
+                    cluster=args.cluster,
+                    secrets=args.secrets,
+                    timeout=settings.timeout,
+                    create_namespace=True,
+                )
+            )
         classes = [
             custom_resource(resolved(node_class_manifest(*entry), args.secrets), args.cluster.options(self, chart))
             for entry in sorted(settings.node_classes.items())
@@ -47,5 +59,7 @@ class Karpenter(pulumi.ComponentResource):
 
 
 def custom_resource(manifest: Mapping[str, Any], opts: pulumi.ResourceOptions) -> CustomResource:
-    metadata = manifest["metadata"]
+    # By default each state has a field manager of its own, and could not change what an earlier one set.
+    annotations = manifest["metadata"].get("annotations", {}) | {"pulumi.com/patchFieldManager": "gpuyard"}
+    metadata = manifest["metadata"] | {"annotations": annotations}
     return CustomResource(metadata["name"], manifest["apiVersion"], manifest["kind"], manifest["spec"], metadata, opts)

@@ -2,9 +2,9 @@
 
 import pulumi
 
-from gpuyard.change.plan import plan_change
 from gpuyard.change.refusals import refuse_pool_changes
 from gpuyard.render.rendering import render_site
+from gpuyard.resources.cluster_extension import ClusterExtension, ClusterExtensionArgs
 from gpuyard.resources.connection import ClusterConnection
 from gpuyard.resources.gpu_node_pool import GpuNodePool, GpuNodePoolArgs
 from gpuyard.resources.gpu_operator import GpuOperator, GpuOperatorArgs
@@ -12,7 +12,7 @@ from gpuyard.resources.hybrid_cluster import HybridCluster, HybridClusterArgs
 from gpuyard.resources.karpenter import Karpenter, KarpenterArgs
 from gpuyard.resources.node import Node
 from gpuyard.resources.run import Run, Secrets
-from gpuyard.site import ExistingCluster, SecretRef, Site
+from gpuyard.site import ExistingCluster, Rke2, SecretRef, Site
 from gpuyard.site.checks.secrets import check_secrets
 from gpuyard.tasks.cluster import IdentifyCluster
 
@@ -23,8 +23,12 @@ def build_site(site: Site, secrets: Secrets) -> dict[str, object]:
     _guard(site, secrets, run)
     outputs: dict[str, object] = {}
     nodes: dict[str, Node] = {}
+    joined: list[pulumi.Resource] = []
     if site.existing_cluster:
         connection = _existing(site.name, site.existing_cluster, secrets, run)
+        if site.rke2:
+            extension = _extension(site, site.rke2, connection, secrets, run)
+            joined, nodes, outputs = [extension], extension.nodes, {"hosts": extension.host_pools}
     else:
         cluster = _own(site, secrets, run)
         connection, nodes = cluster.connection, cluster.nodes
@@ -37,9 +41,8 @@ def build_site(site: Site, secrets: Secrets) -> dict[str, object]:
         or site.karpenter.node_classes
         or any(p.karpenter for p in site.node_pools.values())
     ):
-        karpenter = Karpenter(
-            "karpenter", KarpenterArgs(cluster=connection, settings=site.karpenter, mirror=mirror, secrets=secrets)
-        )
+        given = KarpenterArgs(cluster=connection, settings=site.karpenter, mirror=mirror, secrets=secrets)
+        karpenter = Karpenter("karpenter", given, run=run)
     pools: dict[str, GpuNodePool] = {}
 
     def add_pools(with_karpenter: bool, after: list[pulumi.Resource]) -> None:
@@ -68,12 +71,13 @@ def build_site(site: Site, secrets: Secrets) -> dict[str, object]:
             mirror=mirror,
             secrets=secrets,
         ),
-        pulumi.ResourceOptions(depends_on=list(pools.values())),
+        pulumi.ResourceOptions(depends_on=[*joined, *pools.values()]),
         run=run,
     )
     add_pools(with_karpenter=True, after=[operator.release] if operator.release else [])
 
-    run.conclude(after=[*connection.ready, operator, *pools.values(), *(karpenter.installed if karpenter else ())])
+    installed = karpenter.installed if karpenter else ()
+    run.conclude(after=[*connection.ready, *joined, operator, *pools.values(), *installed])
     placement = {
         name: {"nodeSelector": p.node_selector, "tolerations": p.tolerations}
         for name, p in pools.items()
@@ -88,9 +92,7 @@ def _guard(site: Site, secrets: Secrets, run: Run) -> None:
     rendering = render_site(site, members)
     run.enforce([*rendering.findings, *check_secrets(site, secrets)])
     pool_changes = refuse_pool_changes(run.previous.pool_sources, site.node_pools)
-    plan = plan_change(
-        site, members, rendering.nodes, run.previous.ledger(f"{site.name}/ledger"), run.previous.ended_lives
-    )
+    plan = run.previous.plan(site.name, site, rendering.nodes, run.job)
     run.enforce([*plan.findings, *pool_changes])
 
 
@@ -107,6 +109,19 @@ def _own(site: Site, secrets: Secrets, run: Run) -> HybridCluster:
         secrets=secrets,
     )
     return HybridCluster(site.name, args, run=run)
+
+
+def _extension(site: Site, rke2: Rke2, cluster: ClusterConnection, secrets: Secrets, run: Run) -> ClusterExtension:
+    args = ClusterExtensionArgs(
+        cluster=cluster,
+        rke2=rke2,
+        hosts=site.hosts,
+        node_pools=site.node_pools,
+        ssh=site.ssh,
+        mirror=site.mirrors.rke2,
+        secrets=secrets,
+    )
+    return ClusterExtension(site.name, args, run=run)
 
 
 def _existing(name: str, cluster: ExistingCluster, secrets: Secrets, run: Run) -> ClusterConnection:

@@ -1,11 +1,14 @@
 """What the components of one `pulumi up` share: the previous state, the guards, and the verdict at the end."""
 
 import json
+import os
 from collections.abc import Iterable, Mapping, Sequence
+from typing import get_args
 
 import pulumi
 from pulumi_command import local
 
+from gpuyard.change.jobs import JOB_VARIABLE, Job
 from gpuyard.resources.launcher import RUN_TASK, write_launcher
 from gpuyard.resources.previous_state import read_previous_state
 from gpuyard.site import Finding
@@ -14,6 +17,7 @@ from gpuyard.tasks.protocol import ATTEMPT, REQUEST, TASK, UPSTREAM, Outcome, Ta
 from gpuyard.tasks.verdict import Verdict
 
 Secrets = Mapping[str, pulumi.Input[str]]
+After = Sequence[pulumi.Resource]
 
 # Linux limits one environment variable to 128 KiB.
 _VERDICT_BYTES = 60_000
@@ -28,6 +32,7 @@ class Run:
         self._name, self._owner = name, owner
         self._deferring: list[local.Command] = []
         self._warned: set[str] = set()
+        self.job = next((job for job in get_args(Job) if job == os.environ.get(JOB_VARIABLE)), None)
         self.previous = read_previous_state(f"{name}/anchor", owner)
 
     def enforce(self, findings: Iterable[Finding]) -> None:

@@ -55,7 +55,7 @@ class WorkerGroup(pulumi.ComponentResource):
         ours = (site.name, name, "agent")
         fleet = Fleet(run, name, self, site, agents, lambda node: (node.cluster, node.pool, node.role) == ours)
         after = [node.command for node in servers.nodes.values()]
-        fleet.build(lambda _: self, secrets, lambda _: servers.kubeconfig, after)
+        fleet.build(lambda _: self, secrets, servers.login, after)
         self.nodes = fleet.nodes
         run.conclude(self)
 

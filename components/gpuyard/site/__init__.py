@@ -17,7 +17,7 @@ from gpuyard.site.karpenter import Budget, Disruption, KarpenterSource, NodeClas
 from gpuyard.site.labels import Taint
 from gpuyard.site.model import Catalog, ControlPlaneSettings, ExistingCluster, InstanceType, ServerHosts, Site
 from gpuyard.site.pools import Driver, ExistingNodes, Gpu, GpuTaint, HostSource, NodePool, Rollout
-from gpuyard.site.rke2 import Endpoint, Rke2, Rke2Override
+from gpuyard.site.rke2 import Endpoint, Rke2, Rke2Override, Vip
 from gpuyard.site.snapshots import S3, Snapshots
 
 __all__ = [
@@ -60,4 +60,5 @@ __all__ = [
     "Ssh",
     "Taint",
     "VersionedChart",
+    "Vip",
 ]

@@ -54,7 +54,7 @@ class Site(Model):
     name: Name = Field(description="Names the cluster and its kubeconfig context. It cannot change later.")
     environment: Literal["development", "staging", "production"] = Field("production", description="What it is for.")
     ssh: Ssh = Field(default_factory=Ssh, description="How to log in to the hosts.")
-    rke2: Rke2 | None = Field(None, description="The cluster to build.")
+    rke2: Rke2 | None = Field(None, description="The cluster to build, or how hosts join an existing one.")
     existing_cluster: ExistingCluster | None = Field(None, description="A cluster that someone else runs.")
     hosts: dict[ObjectName, Host] = Field({}, description="The host catalogue, by node name.")
     control_plane: ControlPlaneSettings | None = Field(None, description="The RKE2 servers.")
@@ -78,7 +78,7 @@ class Site(Model):
 
     @property
     def distribution(self) -> Distribution:
-        return self.existing_cluster.distribution if self.existing_cluster else "rke2"
+        return self.existing_cluster.distribution if self.existing_cluster and not self.rke2 else "rke2"
 
     @property
     def gpu_only(self) -> bool:

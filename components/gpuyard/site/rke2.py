@@ -16,6 +16,7 @@ from gpuyard.site.fields import (
     SharedAddress,
     Text,
     matching,
+    read_with,
 )
 
 Cni = Literal["canal", "cilium", "calico", "flannel"]
@@ -25,9 +26,25 @@ SUPERVISOR_PORT = 9345
 API_PORT = 6443
 
 
+class Vip(Model):
+    interface: Annotated[Text, matching(r"[-\w.]{1,15}", "not an interface", "Write one such as bond0")] | None = Field(
+        None, description="The servers' interface for it; by default that of the default route."
+    )
+    image: Annotated[Text, matching(r"\w[-\w.:/@]*", "not an image", "Write it as REGISTRY/NAME:TAG")] = Field(
+        "ghcr.io/kube-vip/kube-vip:v1.2.3", description="kube-vip's image."
+    )
+
+
+def _vip_or_none(value: object) -> Vip | None:
+    return None if value is False else Vip.model_validate({} if value is True else value)
+
+
 class Endpoint(Model):
     address: SharedAddress = Field(description="Where nodes and clients reach the servers, on ports 9345 and 6443.")
     aliases: tuple[CertificateName, ...] = Field((), description="More names for the servers' certificates.")
+    vip: Annotated[Vip | None, read_with(_vip_or_none)] = Field(
+        None, description="`true` has kube-vip keep the address on a live server."
+    )
 
 
 class Rke2Override(Model):
@@ -51,6 +68,11 @@ class Rke2(Rke2Override):
 def release_of(version: str) -> tuple[int, ...]:
     """The numbers of an RKE2 or chart version, for comparing."""
     return tuple(int(number) for number in re.findall(r"\d+", version.replace("rke2", "")))
+
+
+def token_password(token: str) -> str:
+    """RKE2's own token files put the CA's hash and a user before the password."""
+    return re.sub(r"^K10[0-9a-f]*::(\w+:)?", "", token.strip())
 
 
 def server_url(address: str, port: int) -> str:

@@ -4,7 +4,6 @@ from gpuyard.site.findings import Place
 
 _FEATURES = {
     "sharing defaults between sites": ["extends"],
-    "a virtual IP": ["rke2.endpoint.vip"],
     "choosing the ingress": ["rke2.ingress"],
     "hardening": ["hardening"],
     "running fully offline": ["offline", "caFiles", "proxy", "registries"],

@@ -4,15 +4,15 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Mapping
 
-from gpuyard.tasks.cluster import FetchKubeconfig, IdentifyCluster, MakeTokens, TakeSnapshot
+from gpuyard.tasks.cluster import FetchKubeconfig, IdentifyCluster, ReclaimRelease, TakeCensus, TakeSnapshot
 from gpuyard.tasks.gpus import AwaitGpus, SurveyOperators
 from gpuyard.tasks.nodes import JoinNode, LeaveCluster
 from gpuyard.tasks.pools import AwaitNodePool, MarkNodes, RequireKarpenter, RetirePool
 from gpuyard.tasks.protocol import REQUEST, TASK, UPSTREAM, Context, Outcome, Task
+from gpuyard.tasks.tokens import MakeTokens, RotateTokens
 from gpuyard.tasks.verdict import Verdict
-from gpuyard.waiting import Failure
+from gpuyard.waiting import Failure, redacted
 
 _TASKS: tuple[type[Task], ...] = (
     AwaitGpus,
@@ -23,9 +23,12 @@ _TASKS: tuple[type[Task], ...] = (
     LeaveCluster,
     MakeTokens,
     MarkNodes,
+    ReclaimRelease,
     RequireKarpenter,
     RetirePool,
+    RotateTokens,
     SurveyOperators,
+    TakeCensus,
     TakeSnapshot,
     Verdict,
 )
@@ -40,27 +43,19 @@ def main() -> int:
         secrets=secrets,
         upstream=json.loads(os.environ.get(UPSTREAM, "[]")),
         previous=Outcome.read(os.environ.get("PULUMI_COMMAND_STDOUT")),
-        report=lambda line: print(_redacted(line, secrets), file=sys.stderr, flush=True),
+        report=lambda line: print(redacted(line, secrets), file=sys.stderr, flush=True),
     )
     try:
         print(task.perform(context) or Outcome(ok=True).encode())
         context.report("done")
     except (Failure, OSError) as failure:
-        error = _redacted(f"{task.subject}: {failure}".removeprefix(": "), secrets)
+        error = redacted(f"{task.subject}: {failure}".removeprefix(": "), secrets)
         if not task.defers_failure(context):
             print(error, file=sys.stderr)
             return 1
         context.report(error.splitlines()[0])
         print(Outcome(ok=False, error=error[:_LONGEST_DEFERRED_ERROR]).model_dump_json())
     return 0
-
-
-def _redacted(text: str, secrets: Mapping[str, str]) -> str:
-    """The engine masks secrets from config only, and a host's logs may quote any."""
-    for secret in sorted((value.strip() for value in secrets.values()), key=len, reverse=True):
-        for form in (secret, json.dumps(secret)[1:-1]) if secret else ():
-            text = text.replace(form, "[secret]")
-    return text
 
 
 if __name__ == "__main__":

@@ -1,18 +1,18 @@
 """The tasks of one host."""
 
-from gpuyard.host.leaving import forget, leave
+from gpuyard.host.checks import GO_ON
+from gpuyard.host.leaving import leave
 from gpuyard.host.runner import converge
 from gpuyard.host.ssh import NoLogin
+from gpuyard.kube.nodes import delete_dead_node
 from gpuyard.render.nodes import WantedNode
-from gpuyard.render.rke2_config import AGENT_TOKEN, SERVER_TOKEN
 from gpuyard.tasks.protocol import Access, Context, Outcome, Task
 from gpuyard.waiting import Failure
-
-_IF_DEAD = "To go on without this host, give it hold: true if it will be back, or state: lost if it will not."
 
 
 class NodeTask(Task):
     node: WantedNode
+    access: Access = Access()
 
     @property
     def subject(self) -> str:
@@ -27,13 +27,11 @@ class JoinNode(NodeTask):
         return self.node.role == "agent" and not self._was_member(context)
 
     def perform(self, context: Context) -> str:
-        if self.node.role == "server" and context.secrets[SERVER_TOKEN] == context.secrets[AGENT_TOKEN]:
-            raise Failure("rke2.token and rke2.agentToken hold the same value. Give the agents a token of their own.")
-        api = Access().open(context) if self.node.role == "agent" else None
+        api = self.access.open(context) if self.node.role == "agent" else None
         try:
             converge(self.node, context.secrets, api, self._was_member(context), context.report)
         except NoLogin as failure:
-            raise Failure(f"{failure} {_IF_DEAD}" if self._was_member(context) else str(failure)) from None
+            raise Failure(f"{failure} {GO_ON}." if self._was_member(context) else str(failure)) from None
         return Outcome(ok=True, life=self.node.life).encode()
 
     def _was_member(self, context: Context) -> bool:
@@ -44,11 +42,13 @@ class LeaveCluster(NodeTask):
     kind = "leave"
 
     lost: bool = False
+    # The addresses of those that stay: the endpoint may be moving, or lead to this very host.
+    servers: tuple[str, ...] = ()
 
     def perform(self, context: Context) -> None:
-        api = Access().open(context)
+        api = self.access.open(context, self.servers)
         if self.lost:
-            forget(self.node, api, context.report)
+            delete_dead_node(api, self.node.name, context.report)
             return
         try:
             leave(self.node, context.secrets, api, context.report)

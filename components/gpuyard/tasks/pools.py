@@ -1,7 +1,7 @@
 """The tasks of pools whose nodes are not our hosts."""
 
 from gpuyard.kube.api import label_selector, labels_of
-from gpuyard.kube.karpenter import missing_part, not_accepted, remove_node_pool
+from gpuyard.kube.karpenter import is_foreign, missing_part, not_accepted, remove_node_pool
 from gpuyard.kube.nodes import NODES, mark_node
 from gpuyard.site import NodeClassRef, Taint
 from gpuyard.site.fields import seconds
@@ -48,8 +48,11 @@ class RequireKarpenter(PoolTask):
     fingerprint: str | None = None
 
     def perform(self, context: Context) -> None:
-        if missing := missing_part(self.access.open(context), self.node_class):
+        api = self.access.open(context)
+        if missing := missing_part(api, self.node_class):
             raise Failure(missing)
+        if is_foreign(api, self.pool):
+            raise Failure("the cluster has someone else's NodePool of this name. Give the pool another name.")
 
 
 class AwaitNodePool(PoolTask):

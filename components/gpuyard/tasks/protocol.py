@@ -2,7 +2,7 @@
 
 import json
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -54,8 +54,9 @@ class Access(Model):
     context: str | None = None
     path: str | None = None
 
-    def open(self, context: Context) -> Api:
-        return Api(kubeconfig=context.secrets.get(KUBECONFIG_SECRET), path=self.path, context=self.context)
+    def open(self, context: Context, servers: Iterable[str] = ()) -> Api:
+        kubeconfig = context.secrets.get(KUBECONFIG_SECRET)
+        return Api(kubeconfig=kubeconfig, path=self.path, context=self.context, servers=servers)
 
 
 class Task(Model):

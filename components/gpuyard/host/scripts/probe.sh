@@ -35,16 +35,12 @@ for device in /sys/bus/pci/devices/*; do
 done
 [[ -e /proc/driver/nvidia/version ]] && fact driver_loaded yes
 
-for prefix in /usr/local /opt/rke2; do
-  [[ -x $prefix/bin/rke2 ]] && timeout 20 "$prefix/bin/rke2" --version | {
-    read -r _ _ version _ && fact rke2_version "$version"
-  }
-done
+timeout 20 rke2 --version | { read -r _ _ version _ && fact rke2_version "$version"; }
 rpm -q --quiet rke2-common && fact rke2_rpm yes
 [[ -d $DATA_DIR/agent/etc || -d $DATA_DIR/server/db ]] && fact rke2_data yes
 [[ -d $DATA_DIR/server/db/etcd/member/wal ]] && fact etcd_data yes
 facts claim <"$CLAIM_FILE"
-for file in /etc/rancher/rke2/config.yaml /etc/rancher/rke2/config.yaml.d/*.y*ml "$CHART_VALUES_FILE"; do
+for file in /etc/rancher/rke2/config.yaml /etc/rancher/rke2/config.yaml.d/*.y*ml "$DATA_DIR"/server/manifests/gpuyard-*.yaml; do
   [[ -f $file ]] && digest=$(sha256sum <"$file") && fact files "${digest%% *} $file"
 done
 

@@ -9,6 +9,7 @@ root=$host/root
 mkdir -p "$host"/{upper,work,root}
 mount -t overlay lab -o "lowerdir=$image,upperdir=$host/upper,workdir=$host/work" "$root"
 cp -r --preserve=mode "$files/root/." "$root"
+echo "$address" >"$host/address"
 echo "$name" >"$root/etc/hostname"
 echo "127.0.0.1 localhost $name" >"$root/etc/hosts"
 echo "/opt/lab/proc-driver /proc/driver none bind 0 0" >"$root/etc/fstab"

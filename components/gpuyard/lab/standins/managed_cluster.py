@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gpuyard.lab.standins.rke2.api import Client, node_manifest
 from gpuyard.lab.standins.rke2.pki import Pki
-from gpuyard.lab.standins.rke2.pods import control_plane, etcd
+from gpuyard.lab.standins.rke2.pods import FRUGAL, control_plane, etcd
 
 
 def main(folder: Path, context: str) -> None:
@@ -20,7 +20,7 @@ def main(folder: Path, context: str) -> None:
         etcd("lab", "127.0.0.1", folder / "cluster" / "etcd", None),
         *control_plane(pki, "192.0.2.1", "10.43.0.0/16", admin),
     ]
-    processes = [subprocess.Popen(command) for command in commands]
+    processes = [subprocess.Popen(["env", *FRUGAL, *command]) for command in commands]
     client = Client(pki)
     client.await_ready()
     for name, labels in json.loads((folder / "hardware" / "existing-nodes.json").read_text()).items():

@@ -18,7 +18,7 @@ def check_site(site: Site, selection: Selection, gaps: Sequence[Place] = (), who
     A component that is used alone knows only its own part of the cluster, which is then not `whole`.
     """
     checks: list[tuple[Callable[[], Iterable[Finding]], str]] = [
-        (lambda: cluster.one_cluster(site), "rke2 existingCluster controlPlane"),
+        (lambda: cluster.one_cluster(site), "rke2 rke2.endpoint rke2.agentToken existingCluster controlPlane"),
         (lambda: cluster.servers(site), "controlPlane* rke2.endpoint"),
         (lambda: cluster.named_hosts(site), "hosts hosts.*"),
         (lambda: cluster.hosts(site.hosts), ""),

@@ -3,33 +3,47 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
+from pydantic.alias_generators import to_camel
+
 from gpuyard.site.checks.pools import reserved_labels
 from gpuyard.site.findings import Finding, Place, suggest
 from gpuyard.site.gpus import implied_arch
 from gpuyard.site.hosts import Host
-from gpuyard.site.model import Site
+from gpuyard.site.model import ExistingCluster, Site
 
 
 def one_cluster(site: Site) -> Iterator[Finding]:
-    own = {"rke2": site.rke2, "controlPlane": site.control_plane}
     if site.existing_cluster:
-        given = [
-            key
-            for key, value in (
-                own | {"hosts": site.hosts, "ssh": site.ssh.model_fields_set, "snapshots": site.snapshots}
-            ).items()
-            if value
-        ]
-        for key in given:
-            reason = "joining hosts to an existing cluster is not supported yet"
-            yield Finding((key,), reason, f"Remove {key}, or remove existingCluster to build a cluster")
+        yield from _extension(site, site.existing_cluster)
         return
+    own = {"rke2": site.rke2, "controlPlane": site.control_plane}
     for key in (key for key, value in own.items() if value is None):
         yield Finding((key,), "it is required to build a cluster", "Add it, or name an existingCluster")
     for name, pool in site.node_pools.items():
         if pool.nodes:
             reason = "a cluster that gpuyard builds has no nodes from elsewhere"
             yield Finding(("nodePools", name, "nodes"), reason, "Use hosts, or name an existingCluster")
+
+
+def _extension(site: Site, cluster: ExistingCluster) -> Iterator[Finding]:
+    """Hosts may join someone else's RKE2 as agents. All that concerns its servers stays theirs."""
+    theirs: dict[Place, object] = {("controlPlane",): site.control_plane, ("snapshots",): site.snapshots}
+    if rke2 := site.rke2:
+        given = rke2.model_fields_set & {"token", "cni", "pod_cidr", "service_cidr", "chart_values"}
+        theirs |= {("rke2", to_camel(key)): True for key in sorted(given)}
+        theirs |= {("rke2", "endpoint", key): getattr(rke2.endpoint, key, None) for key in ("vip", "aliases")}
+        for key, what in {"endpoint": "{address: ...} of its servers", "agent_token": "{secret: NAME}"}.items():
+            if getattr(rke2, key) is None:
+                yield Finding(("rke2", to_camel(key)), "hosts need it to join an existing cluster", f"Add {what}")
+        if "distribution" in cluster.model_fields_set and cluster.distribution != "rke2":
+            reason, remedy = "hosts can join only RKE2", "Use rke2, or remove the hosts"
+            yield Finding(("existingCluster", "distribution"), reason, remedy, cluster.distribution)
+    elif site.hosts or site.ssh.model_fields_set:
+        remedy = "Add its version, endpoint and agentToken; or remove hosts and ssh"
+        yield Finding(("rke2",), "hosts need it to join an existing cluster", remedy)
+    for place in (place for place, value in theirs.items() if value):
+        remedy = "Remove it, or remove existingCluster to build or adopt a cluster"
+        yield Finding(place, "the servers of an existing cluster stay their owner's", remedy)
 
 
 def servers(site: Site) -> Iterator[Finding]:
@@ -41,7 +55,7 @@ def servers(site: Site) -> Iterator[Finding]:
         remedy = f"Use {max(count - 1, 3)}" + (f" or {count + 1}" if count > 2 else "")
         yield Finding(("controlPlane", "hosts", "names"), reason, remedy, severity="warning")
     if site.rke2 and site.rke2.endpoint is None and count > 1:
-        remedy = "Add {address: ...} with your balancer, a DNS name, or one server's address"
+        remedy = "Add {address: ...} with your balancer or DNS name, or a free address and vip: true"
         yield Finding(("rke2", "endpoint"), "several servers need one address to join through", remedy)
 
 

@@ -1,12 +1,13 @@
 """Checks of addresses and ranges."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
 
 from gpuyard.site.findings import Finding
 from gpuyard.site.model import Site
-from gpuyard.site.rke2 import Rke2
+from gpuyard.site.rke2 import Endpoint, Rke2
 
 
 def addresses(site: Site) -> Iterator[Finding]:
@@ -22,19 +23,30 @@ def addresses(site: Site) -> Iterator[Finding]:
         elif (other := logins.setdefault((login.address, login.port or 22, login.jump_hosts), name)) != name:
             remedy = "Give each host its own SSH address or port"
             yield Finding(("hosts", name, "ssh", "address"), f"SSH reaches {other} there too", remedy, login.address)
-    if site.rke2 and site.rke2.endpoint and site.servers:
-        address = site.rke2.endpoint.address
-        leaving = [n for n, host in site.hosts.items() if host.address == address and host.state != "present"]
-        if leaving:
-            reason = f"every node reaches the cluster through {leaving[0]}, so that host cannot leave"
-            yield Finding(("hosts", leaving[0], "state"), reason, "Keep it: moving the endpoint is not supported yet")
-        elif address in owners and not any(site.hosts[s].address == address for s in site.servers if s in site.hosts):
-            reason = f"it belongs to {owners[address]}, which is not a server"
-            yield Finding(("rke2", "endpoint", "address"), reason, "Use your balancer or a server's address", address)
+    if site.rke2 and site.rke2.endpoint:
+        yield from _endpoint(site, site.rke2.endpoint)
+
+
+def _endpoint(site: Site, endpoint: Endpoint) -> Iterator[Finding]:
+    place, address = ("rke2", "endpoint", "address"), endpoint.address
+    owners = [name for name, host in site.hosts.items() if host.address == address]
+    staying = [name for name in owners if site.hosts[name].state == "present"]
+    if endpoint.vip:
+        if taken := [name for name in owners if site.hosts[name].state != "lost"]:
+            remedy = "Use a free address on the servers' network"
+            yield Finding(place, f"a virtual IP moves between servers, and this is {taken[0]}'s own", remedy, address)
+        if not re.fullmatch(r"[\d.]+|.*:.*", address):
+            yield Finding(place, "a virtual IP is an IP address", "Put the name under aliases", address)
+    elif owners and not staying:
+        reason = f"every node reaches the cluster through {owners[0]}, which leaves"
+        yield Finding(place, reason, "Move the endpoint to another server, a balancer or a virtual IP", address)
+    elif staying and (site.servers or site.existing_cluster) and not set(staying) & set(site.servers):
+        reason = f"it belongs to {staying[0]}, which is not a server"
+        yield Finding(place, reason, "Use your balancer or a server's address", address)
 
 
 def ranges(site: Site, nodes: int) -> Iterator[Finding]:
-    if site.rke2 is None:
+    if site.rke2 is None or site.existing_cluster:
         return
     pods, services = ip_network(site.rke2.pod_cidr), ip_network(site.rke2.service_cidr)
     if pods.version != services.version:

@@ -41,7 +41,7 @@ def rke2_keys(site: Site, selection: Selection, servers_unknown: bool) -> Iterat
         return
     newer = release_of(site.rke2.version)[:3] > known.KNOWN_RELEASE
     servers = set(site.hosts if servers_unknown else site.servers)
-    yield from _config(site.rke2.config, ("rke2",), "all", newer)
+    yield from _config(site.rke2.config, ("rke2",), "none" if site.existing_cluster else "all", newer)
     if site.control_plane:
         yield from _config(site.control_plane.rke2.config, ("controlPlane", "rke2"), "all", newer)
     for name, pool in site.node_pools.items():

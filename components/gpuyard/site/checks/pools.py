@@ -99,7 +99,9 @@ def members(site: Site, selection: Selection) -> Iterator[Finding]:
 
 
 def shared_nodes(site: Site) -> Iterator[Finding]:
-    selectors = {name: pool.nodes.selector for name, pool in site.node_pools.items() if pool.nodes}
+    selectors = {
+        name: pool.nodes.selector for name, pool in site.node_pools.items() if pool.nodes and pool.state == "present"
+    }
     for name, selector in selectors.items():
         for key, value in site.node_pools[name].labels.items():
             if selector.get(key, value) != value:

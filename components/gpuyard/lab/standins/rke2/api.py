@@ -1,36 +1,47 @@
 """A server's own way to the Kubernetes API."""
 
+import http.client
 import json
 import ssl
+import threading
 import time
-import urllib.error
-import urllib.request
 from typing import Any
 
-from .pki import Pki
+from .pki import CA, Pki
+
+
+class Rejected(OSError):
+    pass
 
 
 class Client:
-    def __init__(self, pki: Pki) -> None:
-        self._tls = ssl.create_default_context(cafile=pki.folder / "ca.crt")
-        self._tls.load_cert_chain(pki.folder / "admin.crt", pki.folder / "admin.key")
+    """As the admin, or with a service account's `token`."""
+
+    def __init__(self, pki: Pki, token: str = "", address: str = "127.0.0.1:6443") -> None:
+        tls = ssl.create_default_context(cafile=pki.folder / CA)
+        if not token:
+            tls.load_cert_chain(pki.folder / "admin.crt", pki.folder / "admin.key")
+        self._login = {"Authorization": f"Bearer {token}"} if token else {}
+        self._connection = http.client.HTTPSConnection(address, timeout=10, context=tls)
+        self._lock = threading.Lock()
 
     def request(self, method: str, path: str, body: object = None) -> Any:
         """None where there is no such object."""
-        content = None if body is None else json.dumps(body).encode()
-        request = urllib.request.Request(
-            f"https://127.0.0.1:6443{path}",
-            content,
-            {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"},
-            method=method,
-        )
-        try:
-            with urllib.request.urlopen(request, timeout=10, context=self._tls) as response:
-                return json.load(response) if path.startswith("/api") else response.read()
-        except urllib.error.HTTPError as error:
-            if error.code == 404:
-                return None
-            raise
+        patch = "application/apply-patch+yaml" if "fieldManager=" in path else "application/merge-patch+json"
+        headers = self._login | {"Content-Type": patch if method == "PATCH" else "application/json"}
+        with self._lock:
+            try:
+                self._connection.request(method, path, None if body is None else json.dumps(body), headers)
+                response = self._connection.getresponse()
+                content = response.read()
+            except (OSError, http.client.HTTPException) as error:
+                self._connection.close()
+                raise OSError(error) from None
+        if response.status == 404:
+            return None
+        if response.status >= 300:
+            raise Rejected(content.decode(errors="replace")[:300])
+        return json.loads(content) if path.startswith("/api") else content
 
     def await_ready(self) -> None:
         while True:

@@ -1,6 +1,8 @@
 """Reads config.yaml and its drop-ins as RKE2 does, and refuses what RKE2 or its kubelet would."""
 
 import re
+import socket
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,6 @@ import yaml
 ETC = Path("/etc/rancher/rke2")
 
 _CRITICAL = {
-    "agent-token": "",
     "cluster-cidr": "10.42.0.0/16",
     "service-cidr": "10.43.0.0/16",
     "cluster-domain": "cluster.local",
@@ -35,7 +36,19 @@ class Config:
 
     @property
     def node_ip(self) -> str:
-        return self.items("node-ip")[0]
+        return (self.items("node-ip") or subprocess.check_output(["hostname", "-I"], text=True).split())[0]
+
+    @property
+    def name(self) -> str:
+        return self.text("node-name") or socket.gethostname()
+
+    @property
+    def password(self) -> str:
+        return re.sub(r"^K10[0-9a-f]+::\w+:", "", self.text("token"))
+
+    @property
+    def etcd_data(self) -> Path:
+        return self.data / "server" / "db" / "etcd"
 
     @property
     def data(self) -> Path:

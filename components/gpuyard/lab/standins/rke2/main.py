@@ -1,4 +1,4 @@
-"""`rke2 server`, `rke2 agent` and `rke2 --version`."""
+"""The rke2 command."""
 
 import os
 import secrets
@@ -7,11 +7,18 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from .api import Client, node_manifest
+from .balancer import balance
+from .bootstrap import Bootstrap
 from .config import ETC, Config, Fatal, load_config
+from .kube_vip import PodRunner, hold_address
+from .maintenance import restore, rotate_certificates, save_snapshot
+from .manifests import Manifests
 from .pki import Pki
 from .pods import IMAGES, control_plane, etcd, run_static_pod
 from .supervisor import FINALIZER, Refused, Supervisor, ask
@@ -20,81 +27,102 @@ _PASSWORD = Path("/etc/rancher/node/password")
 
 
 def main(version: str) -> None:
-    if sys.argv[1:] == ["--version"]:
-        print(f"rke2 version {version} (stand-in)")
-        return
-    if sys.argv[1:4] == ["etcd-snapshot", "save", "--name"]:
-        _snapshot(load_config(), sys.argv[4])
-        return
-    if sys.argv[1:] not in (["server"], ["agent"]):
-        sys.exit(f"the stand-in does not implement: {' '.join(sys.argv[1:])}")
     os.umask(0o077)
     try:
-        config = load_config()
-        (config.data / "agent" / "etc").mkdir(parents=True, exist_ok=True)
-        (config.data / "bin").mkdir(exist_ok=True)
-        if not (kubectl := config.data / "bin" / "kubectl").exists():
-            kubectl.symlink_to(IMAGES / "kubectl")
-        node = _node(config, version)
-        _kubelet(config, _server(config, node) if sys.argv[1] == "server" else _agent(config, node))
-    except (Fatal, Refused) as error:
+        match [word for argument in sys.argv[1:] for word in argument.split("=", 1)]:
+            case ["--version"]:
+                print(f"rke2 version {version} (stand-in)")
+            case ["server" | "agent" as role]:
+                _serve(role, load_config(), version)
+            case ["server", "--cluster-reset", "--cluster-reset-restore-path", snapshot, "--etcd-s3", from_s3]:
+                restore(load_config(), snapshot, from_s3 == "true")
+            case ["etcd-snapshot", "save", "--name", name]:
+                save_snapshot(load_config(), name)
+            case ["certificate", "rotate", "--data-dir", data]:
+                rotate_certificates(Path(data))
+            case ["kube-vip"]:
+                hold_address(load_config())
+            case _:
+                sys.exit(f"the stand-in does not implement: {' '.join(sys.argv[1:])}")
+    except (Fatal, Refused, OSError) as error:
         sys.exit(f'level=fatal msg="{error}"')
 
 
-def _snapshot(config: Config, name: str) -> None:
-    folder = config.data / "server" / "db" / "snapshots"
-    folder.mkdir(exist_ok=True)
-    file = folder / f"{name}-{config.text('node-name')}-{time.time():.0f}"
-    sys.exit(subprocess.call(["timeout", "20", str(IMAGES / "etcdctl"), "snapshot", "save", str(file)]))
+def _serve(role: str, config: Config, version: str) -> None:
+    (config.data / "agent" / "etc").mkdir(parents=True, exist_ok=True)
+    (config.data / "bin").mkdir(exist_ok=True)
+    if not (kubectl := config.data / "bin" / "kubectl").exists():
+        kubectl.symlink_to(IMAGES / "kubectl")
+    node = _node(config, version)
+    _kubelet(config, _server(config, node) if role == "server" else _agent(config, node))
 
 
 def _agent(config: Config, node: dict[str, Any]) -> str:
+    """Its kubelet goes through a balancer of its own, so a server or the endpoint may go."""
     if not (config.text("server") and config.text("token")):
         raise Fatal("--server and --token are required")
-    return str(ask(config, "/node", node=node, password=_password()))
+    kubeconfig, servers = ask(config, "/node", node=node, password=_password())
+    balance("127.0.0.1", 6443, lambda: [*servers, str(urlsplit(config.text("server")).hostname)])
+    return str(kubeconfig)
 
 
 def _server(config: Config, node: dict[str, Any]) -> str:
-    name, pki, data = config.text("node-name"), Pki(config.data / "server" / "tls"), config.data / "server/db/etcd"
-    members = None
-    if (data / "member" / "wal").exists():
-        pass  # with data on disk, `server` is ignored
-    elif config.text("server"):
-        cluster = ask(config, "/bootstrap")
-        if cluster["critical"] != config.critical:
-            raise Fatal("critical configuration value mismatch between servers")
-        for file, content in cluster["files"].items():
-            (pki.folder / file).write_text(content)
-        members = ask(config, "/learner", name=name, address=config.node_ip)
-    elif config.text("token").startswith("K10"):
-        raise Fatal("failed to normalize server token: a new cluster has no CA for its hash to match")
-    else:
-        pki.found()
-
-    names = ["127.0.0.1", "localhost", config.node_ip, *config.items("tls-san")]
-    pki.issue(names)
-    version = node["status"]["nodeInfo"]["kubeletVersion"]
-    run_static_pod(etcd(name, config.node_ip, data, members), version)
-    if members:
-        ask(config, "/promote", address=config.node_ip)
+    pki, version = Pki(config.data / "server" / "tls"), node["status"]["nodeInfo"]["kubeletVersion"]
+    _start_etcd(config, pki, version)
+    pki.issue(["127.0.0.1", "localhost", config.node_ip, *config.items("tls-san")])
     (ETC / "rke2.new").write_text(pki.kubeconfig("127.0.0.1"))
     admin = (ETC / "rke2.new").replace(ETC / "rke2.yaml")
     api, *controllers = control_plane(pki, config.node_ip, config.critical["service-cidr"], admin)
-    run_static_pod(api, (names, version))
+    run_static_pod(api, ((pki.folder / "serving.crt").read_text(), version))
     Client(pki).await_ready()
     for command in controllers:
         run_static_pod(command)
-    supervisor = Supervisor(config, pki)
+    supervisor, client = Supervisor(config, pki), Client(pki)
     threading.Thread(target=supervisor.server().serve_forever, daemon=True).start()
-    threading.Thread(target=supervisor.remove_deleted_members, daemon=True).start()
+    manifests, kube_vip = Manifests(client, config.data / "server" / "manifests"), PodRunner(client, config)
+    duties = (supervisor.remove_deleted_members, manifests.apply_changes, kube_vip.follow_pod)
+    threading.Thread(target=_repeat, args=duties, daemon=True).start()
     node["metadata"]["finalizers"] = [FINALIZER]
     node["metadata"]["labels"] |= {f"node-role.kubernetes.io/{role}": "true" for role in ("control-plane", "etcd")}
     return supervisor.register(node, _password())
 
 
+def _start_etcd(config: Config, pki: Pki, version: str) -> None:
+    bootstrap, members = Bootstrap(config), None
+    if (config.etcd_data / "member" / "wal").exists():
+        pass  # with data on disk, `server` is ignored
+    elif config.text("server"):
+        cluster = ask(config, "/bootstrap")
+        if cluster["critical"] != config.critical:
+            raise Fatal("critical configuration value mismatch between servers")
+        bootstrap.reconcile(cluster["files"])
+        members = ask(config, "/learner", name=config.name, address=config.node_ip)
+    elif config.text("token").startswith("K10"):
+        raise Fatal("failed to normalize server token: a new cluster has no CA for its hash to match")
+    else:
+        pki.found()
+    run_static_pod(etcd(config.name, config.node_ip, config.etcd_data, members), version)
+    if members:
+        ask(config, "/promote", address=config.node_ip)
+    bootstrap.reconcile(stored := bootstrap.stored(config.password))
+    bootstrap.take_passwords_from_config()
+    if not stored:
+        bootstrap.save(config.password)
+
+
+def _repeat(*duties: Callable[[], None]) -> None:
+    while True:
+        time.sleep(1)
+        for duty in duties:
+            try:
+                duty()
+            except (OSError, Refused) as error:
+                print(f'level=error msg="{error}"')
+
+
 def _node(config: Config, version: str) -> dict[str, Any]:
     arch = "arm64" if subprocess.check_output(["uname", "-m"], text=True).strip() == "aarch64" else "amd64"
-    return node_manifest(config.text("node-name"), config.node_ip, arch, version, config.labels, config.taints)
+    return node_manifest(config.name, config.node_ip, arch, version, config.labels, config.taints)
 
 
 def _password() -> str:
@@ -109,7 +137,7 @@ def _kubelet(config: Config, kubeconfig: str) -> None:
     file = config.data / "agent" / "kubelet.kubeconfig"
     file.write_text(kubeconfig)
     stages = Path(sys.argv[0]).parents[1] / "share" / "rke2" / "kwok.yaml"
-    flags = [f"--manage-single-node={config.text('node-name')}", "--node-lease-duration-seconds=40"]
+    flags = [f"--manage-single-node={config.name}", "--node-lease-duration-seconds=40"]
     (config.data / "agent" / "logs").mkdir(exist_ok=True)
     with (config.data / "agent" / "logs" / "kubelet.log").open("w") as log:
         kwok = subprocess.Popen(

@@ -8,7 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 _CURVE = "ec_paramgen_curve:P-256"
-SHARED_FILES = ("ca.crt", "ca.key", "service.key")
+CA = "server-ca.crt"
+SHARED_FILES = (CA, "server-ca.key", "service.key")
+_LEAF = "basicConstraints=CA:FALSE"
+_RENEWABLE_SECONDS = 120 * 86400
 
 
 class Pki:
@@ -18,22 +21,33 @@ class Pki:
 
     def found(self) -> None:
         self._certificate(
-            "ca", "/CN=rke2-server-ca", "basicConstraints=critical,CA:TRUE", "keyUsage=critical,keyCertSign"
+            "server-ca", "/CN=rke2-server-ca", "basicConstraints=critical,CA:TRUE", "keyUsage=critical,keyCertSign"
         )
         self._openssl("ecparam", "-genkey", "-name", "prime256v1", "-noout", "-out", "service.key")
 
     def issue(self, names: Sequence[str]) -> None:
+        """A certificate is made anew only if it is missing, is about to expire, or needs other names."""
         alternatives = ",".join(f"IP:{name}" if re.fullmatch(r"[\d.]+", name) else f"DNS:{name}" for name in names)
-        self._certificate(
-            "serving", "/CN=kube-apiserver", "basicConstraints=CA:FALSE", f"subjectAltName={alternatives}"
-        )
-        self._certificate("admin", "/O=system:masters/CN=system:admin", "basicConstraints=CA:FALSE")
+        listed = self.folder / "serving.names"
+        if not (self._lasts("serving") and listed.read_text() == alternatives):
+            self._certificate("serving", "/CN=kube-apiserver", _LEAF, f"subjectAltName={alternatives}")
+            listed.write_text(alternatives)
+        if not self._lasts("admin"):
+            self._certificate("admin", "/O=system:masters/CN=system:admin", _LEAF)
+
+    def discard_leaves(self) -> None:
+        for name in ("serving", "admin"):
+            (self.folder / f"{name}.crt").unlink(missing_ok=True)
+
+    def _lasts(self, name: str) -> bool:
+        command = ["openssl", "x509", "-in", f"{name}.crt", "-noout", "-checkend", str(_RENEWABLE_SECONDS)]
+        return subprocess.run(command, cwd=self.folder, capture_output=True).returncode == 0
 
     def kubeconfig(self, address: str, name: str = "default") -> str:
         def data(file: str) -> str:
             return base64.b64encode((self.folder / file).read_bytes()).decode()
 
-        cluster = {"server": f"https://{address}:6443", "certificate-authority-data": data("ca.crt")}
+        cluster = {"server": f"https://{address}:6443", "certificate-authority-data": data(CA)}
         user = {"client-certificate-data": data("admin.crt"), "client-key-data": data("admin.key")}
         return json.dumps(
             {
@@ -47,7 +61,7 @@ class Pki:
         )
 
     def _certificate(self, name: str, subject: str, *extensions: str) -> None:
-        signer = () if name == "ca" else ("-CA", "ca.crt", "-CAkey", "ca.key")
+        signer = () if name == "server-ca" else ("-CA", CA, "-CAkey", "server-ca.key")
         added = (word for extension in extensions for word in ("-addext", extension))
         key = ("-newkey", "ec", "-pkeyopt", _CURVE, "-noenc", "-keyout", f"{name}.key")
         self._openssl("req", "-x509", *key, "-days", "365", "-subj", subject, "-out", f"{name}.crt", *signer, *added)

@@ -2,13 +2,16 @@
 
 import hashlib
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
-from .pki import Pki
+from .pki import CA, Pki
 
 # Where a host finds the programs that RKE2 would pull as images.
 IMAGES = Path("/opt/lab/images")
 PROGRAMS = ("etcd", "etcdctl", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "kwok")
+# Many control planes share a few cores.
+FRUGAL = ("GOMAXPROCS=1", "GOGC=300")
 
 
 def etcd(name: str, address: str, data: Path, members: str | None) -> list[str]:
@@ -36,7 +39,7 @@ def control_plane(pki: Pki, address: str, service_cidr: str, kubeconfig: Path) -
         "--etcd-servers=http://127.0.0.1:2379",
         f"--advertise-address={address}",
         f"--service-cluster-ip-range={service_cidr}",
-        f"--client-ca-file={tls}/ca.crt",
+        f"--client-ca-file={tls / CA}",
         f"--tls-cert-file={tls}/serving.crt",
         f"--tls-private-key-file={tls}/serving.key",
         f"--service-account-key-file={tls}/service.key",
@@ -47,24 +50,34 @@ def control_plane(pki: Pki, address: str, service_cidr: str, kubeconfig: Path) -
         "--feature-gates=WatchList=false",  # this etcd cannot serve streaming lists
     ]
     client = [f"--kubeconfig={kubeconfig}", "--secure-port=0"]
-    return [api, ["kube-controller-manager", *client, f"--root-ca-file={tls}/ca.crt"], ["kube-scheduler", *client]]
+    controllers = ["kube-controller-manager", *client, f"--root-ca-file={tls / CA}", "--node-monitor-grace-period=30s"]
+    return [api, controllers, ["kube-scheduler", *client]]
+
+
+def run_pod(name: str, command: Sequence[str], settings: object = None, environment: Sequence[str] = ()) -> None:
+    """It outlives RKE2's own process, and is replaced only when what it is given changes."""
+    unit = f"pod-{name}"
+    lasting = [word for word in command if not word.startswith("--initial-cluster")]
+    digest = hashlib.sha256(repr((lasting, settings, environment)).encode()).hexdigest()
+    shown = subprocess.run(["systemctl", "show", "--value", "-p", "Description", unit], capture_output=True, text=True)
+    if shown.stdout.strip() != digest:
+        stop_pod(name)
+        options = ["--quiet", "--collect", f"--unit={unit}", f"--description={digest}"]
+        options += ["-pRestart=always", "-pRestartSec=2", "-pTimeoutStopSec=1"]
+        options += [f"--setenv={entry}" for entry in (*FRUGAL, *environment)]
+        subprocess.run(["systemd-run", *options, *command], check=True)
 
 
 def run_static_pod(command: list[str], settings: object = None) -> None:
-    """It outlives RKE2's own process, and is replaced only when its command or `settings` change."""
-    unit = f"static-pod-{command[0]}"
-    lasting = [word for word in command if not word.startswith("--initial-cluster")]
-    digest = hashlib.sha256(repr((lasting, settings)).encode()).hexdigest()
-    shown = subprocess.run(["systemctl", "show", "--value", "-p", "Description", unit], capture_output=True, text=True)
-    if shown.stdout.strip() != digest:
-        subprocess.run(["systemctl", "stop", unit], capture_output=True)
-        options = [
-            "--quiet",
-            "--collect",
-            f"--unit={unit}",
-            f"--description={digest}",
-            "-pRestart=always",
-            "-pRestartSec=2",
-            "-pTimeoutStopSec=2",
-        ]
-        subprocess.run(["systemd-run", *options, str(IMAGES / command[0]), *command[1:]], check=True)
+    run_pod(command[0], [str(IMAGES / command[0]), *command[1:]], settings)
+
+
+def stop_pod(name: str) -> None:
+    subprocess.run(["systemctl", "stop", f"pod-{name}"], capture_output=True)
+
+
+def etcdctl(*arguments: str, stdin: str = "") -> str:
+    result = subprocess.run([IMAGES / "etcdctl", *arguments], input=stdin, capture_output=True, text=True)
+    if result.returncode:
+        raise OSError(result.stderr.strip().splitlines()[-1])
+    return result.stdout

@@ -5,18 +5,17 @@ import hashlib
 import json
 import re
 import ssl
-import subprocess
 import time
 import urllib.error
 import urllib.request
-from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from .api import Client
-from .config import Config
-from .pki import SHARED_FILES, Pki
-from .pods import IMAGES
+from .bootstrap import Bootstrap
+from .config import Config, Fatal
+from .pki import CA, Pki
+from .pods import etcdctl
 
 FINALIZER = "wrangler.cattle.io/managed-etcd-controller"
 _SECRETS = "/api/v1/namespaces/kube-system/secrets"
@@ -29,6 +28,8 @@ class Refused(Exception):
 class Supervisor:
     def __init__(self, config: Config, pki: Pki) -> None:
         self._config, self._pki, self._api = config, pki, Client(pki)
+        self._bootstrap = Bootstrap(config)
+        self._passwords = self._bootstrap.passwords()
 
     def server(self) -> ThreadingHTTPServer:
         supervisor = self
@@ -36,15 +37,26 @@ class Supervisor:
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self) -> None:
                 self._reply(
-                    *((200, (supervisor._pki.folder / "ca.crt").read_text()) if self.path == "/cacerts" else (401, ""))
+                    *((200, (supervisor._pki.folder / CA).read_text()) if self.path == "/cacerts" else (401, ""))
                 )
 
             def do_POST(self) -> None:
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 try:
                     self._reply(200, json.dumps(supervisor.answer(self.path, body.pop("token"), body)))
-                except (Refused, OSError) as error:
+                except (Fatal, Refused, OSError) as error:
                     self._reply(403, str(error))
+
+            def do_PUT(self) -> None:
+                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                login = base64.b64decode(self.headers.get("Authorization", "").removeprefix("Basic ")).decode()
+                if (self.path, login) != ("/v1-rke2/token", f"server:{supervisor._passwords['server']}"):
+                    return self._reply(401, "not authorized")
+                try:
+                    supervisor._bootstrap.rotate(body["newToken"])
+                except (Fatal, OSError) as error:
+                    return self._reply(500, str(error))
+                return self._reply(200, "")
 
             def _reply(self, status: int, text: str) -> None:
                 self.send_response(status)
@@ -62,17 +74,16 @@ class Supervisor:
         return server
 
     def answer(self, path: str, token: str, body: dict[str, Any]) -> Any:
-        accepted = [self._config.text("token")] + ([self._config.text("agent-token")] if path == "/node" else [])
-        if not token or token not in accepted:
+        if token not in (self._passwords["server"], self._passwords["node" if path == "/node" else "server"]):
             raise Refused("not authorized")
         if path == "/bootstrap":
-            files = {name: (self._pki.folder / name).read_text() for name in SHARED_FILES}
-            return {"files": files, "critical": self._config.critical}
+            return {"files": self._bootstrap.stored(token), "critical": self._config.critical}
         if path == "/learner":
             return self._add_learner(body["name"], f"http://{body['address']}:2380")
         if path == "/promote":
-            return _etcdctl("member", "promote", self._member(f"http://{body['address']}:2380")[0])
-        return self.register(body["node"], body["password"])
+            return etcdctl("member", "promote", self._member(f"http://{body['address']}:2380")[0])
+        servers = [node["status"]["addresses"][0]["address"] for node in self._servers()]
+        return self.register(body["node"], body["password"]), servers
 
     def register(self, node: dict[str, Any], password: str) -> str:
         """Labels and taints count the first time only. The password's Secret goes when the Node does."""
@@ -89,21 +100,19 @@ class Supervisor:
         self._api.request("PATCH", f"/api/v1/nodes/{name}/status", {"status": {"nodeInfo": node["status"]["nodeInfo"]}})
         # A kubelet renews its own lease at once; a new kwok would wait for the old one's to run out.
         self._api.request("DELETE", f"/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{name}")
-        return self._pki.kubeconfig(self._config.node_ip)
+        return self._pki.kubeconfig("127.0.0.1")
 
     def remove_deleted_members(self) -> None:
         """Deleting a server's Node removes its etcd member; the Node goes only then."""
-        while True:
-            time.sleep(1)
-            with suppress(OSError, Refused):
-                for node in self._api.request("GET", "/api/v1/nodes?labelSelector=node-role.kubernetes.io/etcd")[
-                    "items"
-                ]:
-                    name = node["metadata"]["name"]
-                    if "deletionTimestamp" in node["metadata"] and name != self._config.text("node-name"):
-                        for member in (member for member in _members() if member[2] == name):
-                            _etcdctl("member", "remove", member[0])
-                        self._api.request("PATCH", f"/api/v1/nodes/{name}", {"metadata": {"finalizers": None}})
+        for node in self._servers():
+            name = node["metadata"]["name"]
+            if "deletionTimestamp" in node["metadata"] and name != self._config.name:
+                for member in (member for member in _members() if member[2] == name):
+                    etcdctl("member", "remove", member[0])
+                self._api.request("PATCH", f"/api/v1/nodes/{name}", {"metadata": {"finalizers": None}})
+
+    def _servers(self) -> list[dict[str, Any]]:
+        return list(self._api.request("GET", "/api/v1/nodes?labelSelector=node-role.kubernetes.io/etcd")["items"])
 
     def _add_learner(self, name: str, peer: str) -> str:
         if any(member[2] == name for member in _members()):
@@ -111,7 +120,7 @@ class Supervisor:
         # etcd itself refuses a second learner.
         return (
             re.findall(
-                r'ETCD_INITIAL_CLUSTER="(.*)"', _etcdctl("member", "add", name, "--learner", f"--peer-urls={peer}")
+                r'ETCD_INITIAL_CLUSTER="(.*)"', etcdctl("member", "add", name, "--learner", f"--peer-urls={peer}")
             )[0]
             or ""
         )
@@ -129,7 +138,7 @@ def ask(config: Config, path: str, **body: object) -> Any:
                 f"{url}/cacerts", timeout=10, context=ssl._create_unverified_context()
             ) as reply:
                 tls = ssl.create_default_context(cadata=reply.read().decode())
-            content = json.dumps({"token": config.text("token"), **body}).encode()
+            content = json.dumps({"token": config.password, **body}).encode()
             with urllib.request.urlopen(url + path, content, timeout=20, context=tls) as reply:
                 return json.load(reply)
         except OSError as error:
@@ -140,11 +149,4 @@ def ask(config: Config, path: str, **body: object) -> Any:
 
 
 def _members() -> list[list[str]]:
-    return [line.split(", ") for line in _etcdctl("member", "list").splitlines()]
-
-
-def _etcdctl(*arguments: str) -> str:
-    result = subprocess.run([IMAGES / "etcdctl", *arguments], capture_output=True, text=True)
-    if result.returncode:
-        raise Refused(result.stderr.strip().splitlines()[-1])
-    return result.stdout
+    return [line.split(", ") for line in etcdctl("member", "list").splitlines()]

@@ -1,0 +1,8 @@
+"""A short digest, to tell whether something has changed since the last run."""
+
+import hashlib
+import json
+
+
+def fingerprint(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,56 @@
+"""What a command asks of one run, beyond the site. The ledger keeps it, so a plain `pulumi up` can finish it."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Literal
+
+from gpuyard.change.ledger import Asked, Restored
+from gpuyard.render.nodes import Rotations, WantedNode
+from gpuyard.site import Finding
+
+JOB_VARIABLE = "GPUYARD_JOB"
+# Two rotations, and the word that a snapshot has just been restored.
+Job = Literal["certificates", "tokens", "restored"]
+
+
+def rotations_after(job: Job | None, before: Rotations, staying: Collection[WantedNode]) -> Rotations:
+    """Asking again for a rotation that is under way only finishes it; but others' servers may have a newer token."""
+    if job not in ("certificates", "tokens"):
+        return before
+    count = getattr(before, job)
+    under_way = any(getattr(member.rotations, job) != count and not member.guest for member in staying)
+    return before.model_copy(update={job: count + (not under_way)})
+
+
+def refuse_rotation(job: Job | None, members: Collection[str], held: Collection[str]) -> Iterator[Finding]:
+    if job in ("certificates", "tokens") and not members:
+        yield Finding(("hosts",), f"no host has joined, so there are no {job} to rotate", "Run `pulumi up` first")
+    for name in sorted(held) if job == "tokens" else ():
+        reason = "a held host would keep the old token, and could not start again"
+        yield Finding(("hosts", name, "hold"), reason, "Remove hold, or use state: lost")
+
+
+def note_restore(
+    asked: Mapping[str, Asked], members: Mapping[str, WantedNode], versions: Mapping[str, str | None]
+) -> dict[str, Asked]:
+    """A new edition has each node's step run again: the snapshot may hold older labels, taints or cordons."""
+    return dict(asked) | {
+        name: asked[name].model_copy(
+            update={
+                "edition": asked[name].edition + 1,
+                "restored": Restored(edition=members[name].edition, version=version),
+            }
+        )
+        for name, version in versions.items()
+    }
+
+
+def as_restored(members: Mapping[str, WantedNode], asked: Mapping[str, Asked]) -> dict[str, WantedNode]:
+    """The members as they really are, where the state still has them from before a restore."""
+    real = {}
+    for name, member in members.items():
+        restored = asked[name].restored
+        if restored is None or restored.edition != member.edition:
+            real[name] = member
+        elif restored.version:
+            real[name] = member.model_copy(update={"version": restored.version})
+    return real

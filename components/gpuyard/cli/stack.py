@@ -1,0 +1,87 @@
+"""A deployed stack, through the pulumi command."""
+
+import json
+import os
+import re
+import subprocess
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from gpuyard.change.jobs import JOB_VARIABLE, Job
+from gpuyard.render.rendering import Rendering, render_site
+from gpuyard.render.rke2_config import AGENT_TOKEN, SERVER_TOKEN
+from gpuyard.render.validation import check_document
+from gpuyard.site import Site, SiteError
+from gpuyard.site.findings import errors_in
+from gpuyard.site.rke2 import token_password
+from gpuyard.site.source import SECRETS_KEY, find_site, project_folder, read_site
+from gpuyard.tasks.history import History
+from gpuyard.tasks.tokens import MakeTokens
+from gpuyard.waiting import Failure, redacted
+
+
+class Stack:
+    def __init__(self, site: str) -> None:
+        self.name, self._file = site, Path(site).resolve() if Path(site).is_file() else None
+        if self._file:
+            if not (match := re.fullmatch(r"Pulumi\.(.+)\.ya?ml", self._file.name)):
+                raise Failure(f"{site} does not say which stack it is deployed as. Give the stack's name.")
+            self.name = match[1]
+        self.project = project_folder(self._file.parent if self._file else Path.cwd())
+
+    @cached_property
+    def site(self) -> Site:
+        source = read_site(self._file or find_site(self.name))
+        rendering, findings = check_document(source.document, source.secret_names)
+        if (errors := errors_in([*source.findings, *findings])) or rendering is None:
+            raise SiteError(errors)
+        return rendering.site
+
+    @cached_property
+    def history(self) -> History:
+        resources = self.export("--show-secrets")["deployment"].get("resources") or ()
+        return History({resource["urn"]: resource for resource in resources})
+
+    @cached_property
+    def rendering(self) -> Rendering:
+        rendering = render_site(self.site, self.history.members)
+        if errors := errors_in(rendering.findings):
+            raise SiteError(errors)
+        return rendering
+
+    @cached_property
+    def secrets(self) -> dict[str, str]:
+        """The site's own, and the tokens where they are known."""
+        entry = json.loads(self.read("config", "--json", "--show-secrets")).get(SECRETS_KEY) or {}
+        secrets = {name: str(value) for name, value in json.loads(entry.get("value") or "{}").items()}
+        tokens: dict[str, str] = json.loads(self.history.printed(MakeTokens, f"{self.site.name}/tokens") or "{}")
+        if rke2 := self.site.rke2:
+            given = {SERVER_TOKEN: rke2.token, AGENT_TOKEN: rke2.agent_token}
+            tokens |= {key: token_password(secrets[ref.secret]) for key, ref in given.items() if ref}
+        return secrets | tokens
+
+    def report(self, line: str) -> None:
+        print(redacted(line, self.secrets), flush=True)
+
+    def export(self, *options: str) -> dict[str, Any]:
+        return dict(json.loads(self.read("stack", "export", *options)))
+
+    def read(self, *arguments: str, stdin: str | None = None) -> str:
+        result = self._pulumi(arguments, stdout=subprocess.PIPE, input=stdin)
+        if result.returncode:
+            raise Failure(f"`pulumi {' '.join(arguments[:2])}` failed for the stack {self.name}.")
+        return str(result.stdout)
+
+    def call(self, *arguments: str, job: Job | None = None) -> bool:
+        environment = os.environ | ({JOB_VARIABLE: job} if job else {})
+        return self._pulumi(arguments, env=environment).returncode == 0
+
+    def _pulumi(self, arguments: tuple[str, ...], **options: Any) -> subprocess.CompletedProcess[str]:
+        """Pulumi keeps the terminal, to ask for a passphrase and to say what is wrong."""
+        try:
+            return subprocess.run(
+                ["pulumi", *arguments, f"--stack={self.name}"], cwd=self.project, text=True, **options
+            )
+        except FileNotFoundError:
+            raise Failure("pulumi is not on PATH. Install it: this command needs the stack's state.") from None

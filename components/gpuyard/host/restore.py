@@ -1,0 +1,184 @@
+"""Brings a cluster back to a snapshot: one server is reset to it, and the others join that one."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpuyard.host.checks import preflight, refuse
+from gpuyard.host.claim import Claim, digest, record
+from gpuyard.host.facts import Facts, observe
+from gpuyard.host.files import write_file
+from gpuyard.host.health import Health
+from gpuyard.host.install import install_faults, install_staged, stage_rke2
+from gpuyard.host.parallel import on_each, require_all
+from gpuyard.host.servers import admin_kubeconfig
+from gpuyard.host.shell import Shell, locked_shell
+from gpuyard.host.snapshots import snapshots_on
+from gpuyard.host.steps import stale_files
+from gpuyard.kube.api import Api
+from gpuyard.kube.restored import clear_stale_nodes
+from gpuyard.render.node_files import REGISTRATION_FILE, file_text, node_files, registration
+from gpuyard.render.nodes import WantedNode
+from gpuyard.render.rke2_config import SERVER_TOKEN
+from gpuyard.site.findings import suggest
+from gpuyard.site.rke2 import SUPERVISOR_PORT, server_url
+from gpuyard.waiting import Failure, Report
+
+_RESET_SECONDS = 3600
+# These are about joining the cluster as it is now.
+_BESIDE_THE_POINT = ("cluster-exists", "port-closed", "endpoint-silent")
+_HALF_DONE = (
+    "The servers are stopped, and the others still have their data. Run the restore again; "
+    "or, to go on without one, start rke2-server on each."
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A snapshot on a server or in S3, by `name`; or a `file` of this machine."""
+
+    name: str
+    file: Path | None = None
+    in_s3: bool = False
+
+
+@dataclass(frozen=True)
+class _Host:
+    node: WantedNode
+    shell: Shell
+    facts: Facts
+    report: Report
+
+
+@dataclass(frozen=True)
+class Restore:
+    nodes: Mapping[str, WantedNode]
+    # Members that are to leave, which their next run sees to.
+    leaving: frozenset[str]
+    held: frozenset[str]
+    secrets: Mapping[str, str]
+    report: Report
+
+    def run(self, source: Source, confirm: Callable[[], None]) -> list[str]:
+        """Nothing is stopped before `confirm` returns. The result has a line for each worker that failed."""
+        with ExitStack() as locks:
+            names = [name for name, node in self.nodes.items() if node.role == "server"]
+            servers, failures = on_each(names, lambda name: locks.enter_context(self._prepared(name)))
+            remedy = "Mend that, or give a dead server state: lost"
+            require_all(failures, "nothing was changed, because not every server is fit", remedy)
+            first, path = self._locate(source, servers)
+            confirm()
+            api = self._restore_servers(first, [host for host in servers.values() if host is not first], path, source)
+        workers = [name for name, node in self.nodes.items() if node.role == "agent" and name not in self.held]
+        return on_each(workers, lambda name: self._restart_worker(name, api))[1]
+
+    @contextmanager
+    def _prepared(self, name: str) -> Iterator[_Host]:
+        node = self.nodes[name]
+        with locked_shell(node.ssh, self.secrets) as shell:
+            host = _Host(node, shell, observe(shell, node, {}), lambda line: self.report(f"{name}: {line}"))
+            if node.role == "server" or host.facts.claim or shell.sudo_error:
+                installs = host.facts.rke2_version != node.version
+                faults = [
+                    *preflight(node, host.facts, {}, False),
+                    *(install_faults(node, host.facts) if installs else ()),
+                ]
+                refuse(fault for fault in faults if fault.code not in _BESIDE_THE_POINT)
+                if installs:
+                    stage_rke2(shell, node, host.report)
+            yield host
+
+    def _locate(self, source: Source, servers: Mapping[str, _Host]) -> tuple[_Host, str]:
+        host = next(iter(servers.values()))
+        if source.in_s3:
+            return host, source.name
+        if source.file:
+            path = f"{host.node.data_dir}/gpuyard-uploaded-snapshot"
+            if source.file.suffix == ".zip":
+                # RKE2 unpacks only what lies in its own folder of snapshots.
+                raise Failure(f"{source.file} is compressed. Unzip it, and give the file that is in it.")
+            host.report(f"uploading {source.file}")
+            with source.file.open("rb") as payload:
+                size = str(source.file.stat().st_size)
+                host.shell.run("put_file.sh", payload=payload, seconds=_RESET_SECONDS, target=path, size=size)
+        else:
+            found = {each.name: each for name, its in servers.items() for each in snapshots_on(its.shell, name)}
+            if source.name not in found:
+                remedy = suggest(source.name, found, "`gpuyard snapshot SITE --list` shows them; for S3, add --s3")
+                raise Failure(f"no server has a snapshot named {source.name}, and it is no file here. {remedy}.")
+            host, path = servers[found[source.name].server], found[source.name].path
+        # RKE2 keeps the cluster's keys in etcd under a name that is made from the token.
+        key = f"/bootstrap/{digest(self.secrets[SERVER_TOKEN])[:12]}"
+        host.shell.run("check_snapshot.sh", seconds=900, file=path, bootstrap_key=key)
+        return host, path
+
+    def _restore_servers(self, first: _Host, others: list[_Host], path: str, source: Source) -> Api:
+        for host in (first, *others):
+            if host.facts.rke2_version:
+                host.report("stopping RKE2 and its pods")
+                host.shell.run("halt.sh", seconds=600, data_dir=host.node.data_dir, vip=host.node.virtual_address)
+        self._lay_down(first, None)
+        first.report(f"restoring {source.name}")
+        try:
+            first.shell.run(
+                "reset.sh",
+                seconds=_RESET_SECONDS + 60,
+                seconds_allowed=str(_RESET_SECONDS),
+                snapshot=path,
+                from_s3=str(source.in_s3).lower(),
+            )
+        except Failure as failure:
+            # Its data may be gone, and with no `server` it would then found a cluster.
+            _point_at(first, others[0].node.address if others else first.node.endpoint)
+            raise Failure(f"{first.node.name} could not restore it: {failure}\n{_HALF_DONE}") from None
+        # Before any of them can come back with the old data, and claim the endpoint.
+        for host in others:
+            host.shell.run("set_etcd_aside.sh", data_dir=host.node.data_dir)
+            self._lay_down(host, first.node.address)
+        health = self._start(first)
+        kubeconfig = admin_kubeconfig(first.shell, first.node.cluster, first.node.endpoint)
+        api = Api(kubeconfig=kubeconfig, servers=[first.node.address])
+        self._finish(first, health, api)
+        clear_stale_nodes(api, self.nodes, self.leaving | self.held | {first.node.name}, self.report)
+        for host in others:
+            self._finish(host, self._start(host), api)
+        health.await_endpoint(Api(kubeconfig=kubeconfig))
+        return api
+
+    def _restart_worker(self, name: str, api: Api) -> None:
+        """Its kubelet has seen a later cluster than the snapshot's, and would wait for that. Its pods live on."""
+        with self._prepared(name) as host:
+            if host.facts.claim:
+                self._lay_down(host, host.node.endpoint)
+                self._finish(host, self._start(host), api)
+
+    def _lay_down(self, host: _Host, joins: str | None) -> None:
+        """RKE2 refuses a reset while it has a `server`."""
+        node, shell = host.node, host.shell
+        if host.facts.rke2_version != node.version:
+            install_staged(shell, node)
+        if host.facts.claim is None:
+            record(shell, Claim.fulfilled(node, self.secrets), joined=False)
+        for path, text in stale_files(node, host.facts, node_files(node, self.secrets.__getitem__)).items():
+            write_file(shell, path, text)
+        _point_at(host, joins)
+
+    def _start(self, host: _Host) -> Health:
+        host.report(f"starting RKE2 {host.node.version}")
+        host.shell.run("start.sh", unit=host.node.unit)
+        health = Health(host.shell, host.node, host.report)
+        health.await_service()
+        return health
+
+    def _finish(self, host: _Host, health: Health, api: Api) -> None:
+        health.await_node(api)
+        write_file(host.shell, REGISTRATION_FILE, file_text(registration(host.node)))
+        certificates = host.facts.claim.certificates if host.facts.claim else host.node.rotations.certificates
+        record(host.shell, Claim.fulfilled(host.node, self.secrets), certificates=certificates)
+
+
+def _point_at(host: _Host, address: str | None) -> None:
+    joining = {key: value for key, value in registration(host.node).items() if key != "server"}
+    server = {"server": server_url(address, SUPERVISOR_PORT)} if address else {}
+    write_file(host.shell, REGISTRATION_FILE, file_text(joining | server))

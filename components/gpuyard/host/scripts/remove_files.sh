@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+mapfile -t files <<<"$FILES"
+rm -f -- "${files[@]}"

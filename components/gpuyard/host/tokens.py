@@ -1,0 +1,71 @@
+"""A cluster's tokens: those that its servers use, and how they are replaced."""
+
+import csv
+import io
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from gpuyard.host.claim import read_claim, record, tokens_digest
+from gpuyard.host.files import effective_config, read_config_files, read_file, write_file
+from gpuyard.host.shell import Shell
+from gpuyard.render.node_files import CONFIG_FILE, with_settings
+from gpuyard.render.nodes import DATA_DIR
+from gpuyard.render.rke2_config import AGENT_TOKEN, SERVER_TOKEN
+from gpuyard.site.rke2 import token_password
+from gpuyard.waiting import Failure, Report
+
+
+def tokens_in_use(shell: Shell, config: Mapping[str, Any]) -> dict[str, str]:
+    """From the files that a server writes, wherever its config took them from."""
+    files = {SERVER_TOKEN: "token", AGENT_TOKEN: "agent-token"}
+    found = {key: token_password(read_file(shell, f"{_data_dir(config)}/server/{name}")) for key, name in files.items()}
+    return found | {AGENT_TOKEN: found[AGENT_TOKEN] or found[SERVER_TOKEN]}
+
+
+def tokens_of_our_server(shell: Shell, cluster: str) -> dict[str, str] | None:
+    """Those that an earlier state gave this host."""
+    claim = read_claim(shell) if shell.sudo_error is None else None
+    if not (claim and (claim.cluster, claim.role) == (cluster, "server")):
+        return None
+    config = effective_config(read_config_files(shell))
+    if not (config.get("token") and config.get("agent-token")):
+        return None
+    return {SERVER_TOKEN: config["token"], AGENT_TOKEN: config["agent-token"]}
+
+
+def rotate_in_cluster(servers: Mapping[str, Shell], secrets: Mapping[str, str], report: Report) -> None:
+    """Once, on one server. Until they restart, the others' files have the old token."""
+    configs = {name: effective_config(read_config_files(shell)) for name, shell in servers.items()}
+    in_use = {name: tokens_in_use(servers[name], config)[SERVER_TOKEN] for name, config in configs.items()}
+    if secrets[SERVER_TOKEN] in in_use.values():
+        return
+    name = next((name for name in sorted(servers) if in_use[name] == configs[name].get("token")), None)
+    if name is None:
+        raise Failure("no server runs with the token in its config, so it is not known which one the cluster has.")
+    report(f"rotating the tokens on {name}")
+    entry = io.StringIO()
+    csv.writer(entry, lineterminator="").writerow([secrets[AGENT_TOKEN], "node", "node", "rke2:agent"])
+    request = {"user": f"server:{in_use[name]}", "data": json.dumps({"newToken": secrets[SERVER_TOKEN]})}
+    curl_config = "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in request.items())
+    servers[name].run(
+        "rotate_token.sh",
+        payload=io.BytesIO(curl_config.encode()),
+        data_dir=_data_dir(configs[name]),
+        agent_entry=entry.getvalue(),
+    )
+
+
+def hand_over(shell: Shell, cluster: str, secrets: Mapping[str, str]) -> None:
+    """Long before its turn in the roll, so that the node can start if it is rebooted meanwhile."""
+    claim = read_claim(shell)
+    if claim is None or claim.cluster != cluster or claim.tokens == tokens_digest(claim.role, secrets):
+        return
+    server = {"token": secrets.get(SERVER_TOKEN), "agent-token": secrets[AGENT_TOKEN]}
+    tokens = server if claim.role == "server" else {"token": secrets[AGENT_TOKEN]}
+    write_file(shell, CONFIG_FILE, with_settings(read_file(shell, CONFIG_FILE), tokens))
+    record(shell, claim, tokens=tokens_digest(claim.role, secrets), outdated=True)
+
+
+def _data_dir(config: Mapping[str, Any]) -> str:
+    return str(config.get("data-dir") or DATA_DIR)

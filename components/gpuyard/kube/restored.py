@@ -1,0 +1,22 @@
+"""A snapshot holds the Nodes of its own day."""
+
+from collections.abc import Collection, Mapping
+
+from gpuyard.kube.api import Api, labels_of
+from gpuyard.kube.nodes import NODES, SERVER_LABEL, delete_node, internal_addresses
+from gpuyard.render.nodes import WantedNode
+from gpuyard.site.labels import KIND_LABEL
+from gpuyard.waiting import Report
+
+
+def clear_stale_nodes(api: Api, wanted: Mapping[str, WantedNode], spared: Collection[str], report: Report) -> None:
+    """Removes our hosts that have left or changed since, and what would keep a rebuilt one out."""
+    for found in api.items(NODES, labelSelector=KIND_LABEL):
+        name = found["metadata"]["name"]
+        if name in spared:
+            continue
+        node, role = wanted.get(name), "server" if SERVER_LABEL in labels_of(found) else "agent"
+        if node is None or node.role != role or node.address not in internal_addresses(found):
+            report(f"{name}: deleting the Node that it had then")
+            delete_node(api, name, report)
+        api.delete(f"/api/v1/namespaces/kube-system/secrets/{name}.node-password.rke2")

@@ -1,0 +1,117 @@
+"""What a stack's state says of the tasks that have run."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+from gpuyard.change.jobs import Job
+from gpuyard.change.ledger import Ledger
+from gpuyard.change.plan import Plan, plan_change
+from gpuyard.render.karpenter import NODE_POOL_TYPE
+from gpuyard.render.nodes import WantedNode
+from gpuyard.site import Site
+from gpuyard.tasks.nodes import JoinNode, LeaveCluster
+from gpuyard.tasks.pools import MarkNodes, RequireKarpenter
+from gpuyard.tasks.protocol import ATTEMPT, REQUEST, TASK, Outcome, Task
+
+LEDGER_KIND = "ledger"
+TaskT = TypeVar("TaskT", bound=Task)
+
+
+@dataclass(frozen=True)
+class Step:
+    """A task as it was last run."""
+
+    request: str
+    attempt: int
+    ok: bool
+    # Either may be a secret.
+    stdin: str = field(repr=False)
+    stdout: str = field(repr=False)
+
+
+class History:
+    def __init__(self, resources: dict[str, Any]) -> None:
+        self._present = {(resource["type"], urn.split("::", 3)[3]) for urn, resource in resources.items()}
+        self.steps: dict[tuple[str, str], Step] = {}
+        for urn, resource in resources.items():
+            outputs = resource.get("outputs") or {}
+            environment = outputs.get("environment") if resource["type"] == "command:local:Command" else None
+            if environment and TASK in environment:
+                stdin, stdout = _plain(outputs.get("stdin")), _plain(outputs.get("stdout"))
+                step = Step(environment[REQUEST], int(environment[ATTEMPT]), Outcome.read(stdout).ok, stdin, stdout)
+                key = environment[TASK], urn.split("::", 3)[3]
+                # A host that has joined in another role has two Commands, until a run succeeds.
+                twin = self.steps.get(key) if key[0] == JoinNode.kind else None
+                self.steps[key] = max(step, twin, key=_life) if twin else step
+
+    def last_request(self, kind: type[TaskT], name: str) -> TaskT | None:
+        step = self.steps.get((kind.kind, name))
+        return kind.model_validate_json(step.request) if step else None
+
+    def printed(self, kind: type[Task], name: str) -> str | None:
+        step = self.steps.get((kind.kind, name))
+        return step.stdout if step else None
+
+    def has(self, type_token: str, name: str) -> bool:
+        return (type_token, name) in self._present
+
+    @cached_property
+    def members(self) -> dict[str, WantedNode]:
+        """The nodes that have joined and not left, as they last finished a change."""
+        nodes = (JoinNode.model_validate_json(request).node for request in self._done(JoinNode.kind))
+        # A run that fails deletes nothing, so the Command of a node that has left may still be there.
+        return {node.name: node for node in nodes if node.life > self.ended_lives.get(node.name, -1)}
+
+    @cached_property
+    def departures(self) -> dict[str, LeaveCluster]:
+        tasks = (LeaveCluster.model_validate_json(request) for request in self._done(LeaveCluster.kind))
+        return {task.node.name: task for task in tasks}
+
+    @cached_property
+    def ended_lives(self) -> dict[str, int]:
+        return {name: task.node.life for name, task in self.departures.items()}
+
+    def ledger(self, owner: str) -> Ledger:
+        step = self.steps.get((LEDGER_KIND, ledger_name(owner)))
+        return Ledger.model_validate_json(step.request) if step else Ledger()
+
+    def plan(
+        self,
+        owner: str,
+        site: Site,
+        wanted: Mapping[str, WantedNode],
+        job: Job | None,
+        is_ours: Callable[[WantedNode], bool] = lambda _: True,
+    ) -> Plan:
+        members = {name: node for name, node in self.members.items() if name in wanted or is_ours(node)}
+        return plan_change(site, members, wanted, self.ledger(owner), self.ended_lives, job)
+
+    @cached_property
+    def pool_sources(self) -> dict[str, str]:
+        """The live pools whose nodes are not our hosts."""
+        marked = (MarkNodes.model_validate_json(request) for request in self._done(MarkNodes.kind))
+        launched = (RequireKarpenter.model_validate_json(request) for request in self._done(RequireKarpenter.kind))
+        return {task.pool: "nodes" for task in marked} | {
+            task.pool: "karpenter" for task in launched if self.has(NODE_POOL_TYPE, task.pool)
+        }
+
+    def _done(self, kind: str) -> list[str]:
+        return [step.request for (its_kind, _), step in self.steps.items() if its_kind == kind and step.ok]
+
+
+def _life(step: Step) -> int:
+    return JoinNode.model_validate_json(step.request).node.life
+
+
+def ledger_name(owner: str) -> str:
+    return f"{owner}/ledger"
+
+
+def _plain(value: object) -> str:
+    """The engine wraps a secret in one way, and `pulumi stack export` in another."""
+    if isinstance(value, dict):
+        return str(json.loads(value["plaintext"]) if "plaintext" in value else value.get("value", ""))
+    return str(value or "")

@@ -1,0 +1,127 @@
+"""One cluster's bad days, with real etcd members. Each story starts where the last one ended."""
+
+import json
+
+import pytest
+import yaml
+
+from gpuyard.kube.gpus import advertised
+from gpuyard.lab.workloads import eventually, nodes_by_name
+from support.life import SERVERS, STACK, TRAINING, new_life
+from support.stacks import has_rke2, must, must_fail, output, pulumi, state, up
+
+WORKERS = ["app-1", "gpu-01"]
+
+
+@pytest.fixture(scope="module")
+def life(request, tmp_path_factory):
+    with new_life(request, tmp_path_factory.mktemp("recovery") / "lab", {f"{TRAINING}.hosts.replicas": 1}) as life:
+        yield life
+
+
+@pytest.fixture
+def lab(life):
+    return life.lab
+
+
+def config_of(lab, host):
+    return yaml.safe_load(lab.on_host(host, "cat", "/etc/rancher/rke2/config.yaml"))
+
+
+def identity(lab):
+    """Of the cluster, and of all that Pulumi has in it."""
+    ours = {each["urn"]: each["id"] for each in state(lab) if "kubernetes" in each["type"]}
+    return lab.get("namespace", "kube-system")["metadata"]["uid"], ours
+
+
+def test_the_endpoint_moves_to_a_virtual_ip_and_no_worker_restarts(life, lab):
+    before, workers = identity(lab), life.starts(WORKERS)
+    life.edit({"rke2.endpoint": life.vip})
+    assert "replace" not in must(pulumi(lab, "preview"))
+    must(life.up({}))
+    assert (identity(lab), life.starts(WORKERS)) == (before, workers)
+    assert f"https://{life.vip['address']}:6443" in output(lab, "kubeconfig")
+    joins_through = lab.on_host("gpu-01", "grep", "-rh", "^server:", "/etc/rancher/rke2")
+    assert joins_through == f'server: "https://{life.vip["address"]}:9345"\n'
+
+
+def test_the_first_server_is_lost_and_comes_back_without_founding_a_cluster(life, lab):
+    before = identity(lab)
+    life.kill("cp-1")
+    life.rebuild("cp-1")
+    assert "[host-rebuilt]" in must_fail(life.up({"hosts.cp-1.revision": 1}))
+    assert not has_rke2(lab, "cp-1")
+    must(life.up({"hosts.cp-1.state": "lost"}))
+    assert life.etcd_members() == SERVERS[1:]
+    must(life.up({"hosts.cp-1.state": "present"}))
+    assert (life.etcd_members("cp-1"), identity(lab)) == (SERVERS, before)
+
+
+def test_new_tokens_reach_every_node_and_no_log(life, lab):
+    old, before = config_of(lab, "cp-2"), life.starts([*SERVERS, *WORKERS])
+    with life.watched() as seen:
+        said = must(life.gpuyard("rotate", "tokens", "--yes"))
+    new = config_of(lab, "cp-2")
+    assert len({config[key] for config in (old, new) for key in ("token", "agent-token")}) == 4
+    assert {config_of(lab, host)["token"] for host in WORKERS} == {new["agent-token"]}
+    assert all(count > before[host] for host, count in life.starts(before).items())
+    assert max(map(len, seen)) == 1
+    plain = said + json.dumps(state(lab)) + "".join(lab.on_host(host, "journalctl") for host in SERVERS)
+    assert [key for key in ("token", "agent-token") if new[key] in plain] == []
+
+
+def test_a_snapshot_that_cannot_work_is_refused_while_the_cluster_still_runs(life, lab):
+    before = life.starts(SERVERS)
+    names = [each["name"] for each in json.loads(must(life.gpuyard("snapshot", "--list", "--json")))]
+    with_old_token = next(name for name in names if name.startswith("gpuyard-roll-"))
+    with_new_token = next(name for name in names if name.startswith("gpuyard-tokens-"))
+    (lab.folder / "cut-short").write_bytes(b"\0" * 4096)
+    for snapshot, words in {
+        with_old_token: "[snapshot-token]",
+        lab.folder / "cut-short": "[snapshot-damaged]",
+        with_new_token: "that is not the site's name",
+    }.items():
+        assert words in must_fail(life.gpuyard("restore", snapshot, stdin="yes\n"))
+    assert (life.starts(SERVERS), life.etcd_members()) == (before, SERVERS)
+
+
+def test_a_restore_brings_back_what_was_there_and_keeps_todays_nodes(life, lab):
+    lab.run("kubectl", "create", "configmap", "before")
+    [snapshot] = json.loads(lab.run("gpuyard", "snapshot", STACK, "--json").stdout)
+    lab.run("kubectl", "delete", "configmap", "before")
+    lab.run("kubectl", "create", "configmap", "after")
+    since = {"hosts.gpu-01.state": "absent", "nodePools.default.labels.since": "then"}
+    must(life.up(since | {"gpuOperator.values.daemonsets.labels.since": "then"}))
+    life.rebuild("cp-3")
+
+    must(life.gpuyard("restore", snapshot["name"], stdin=f"{STACK}\n"))
+
+    assert {each["metadata"]["name"] for each in lab.get("configmaps")["items"]} & {"before", "after"} == {"before"}
+    nodes = nodes_by_name(lab)
+    assert (sorted(nodes), life.etcd_members("cp-3")) == (["app-1", *SERVERS, "gpu-02"], SERVERS)
+    assert nodes["app-1"]["metadata"]["labels"]["since"] == "then"
+    assert lab.get("clusterpolicy", "cluster-policy")["spec"]["daemonsets"]["labels"]["since"] == "then"
+    eventually(lab, "the GPUs are back", lambda: advertised(nodes_by_name(lab)["gpu-02"]) == life.cards)
+    must(up(lab, "--expect-no-changes"))
+
+
+def test_a_new_state_takes_the_cluster_back_with_no_restart(life, lab):
+    before = life.starts([*SERVERS, "app-1", "gpu-02"])
+    operator = lab.get("deployment", "gpu-operator", "--namespace=gpu-operator")["metadata"]["uid"]
+    lab.run("pulumi", "stack", "rm", "--yes", "--force", "--preserve-config")
+
+    # It would pick gpu-01, which is free, and take the live gpu-02 for a spare.
+    assert "takes for unused hosts: gpu-02" in must_fail(life.up({"hosts.gpu-01.state": "present"}))
+    must(life.up({f"{TRAINING}.hosts": {"names": ["gpu-02"]}}))
+
+    assert (life.starts(before), has_rke2(lab, "gpu-01")) == (before, False)
+    assert lab.get("deployment", "gpu-operator", "--namespace=gpu-operator")["metadata"]["uid"] == operator
+
+
+def test_teardown_asks_for_the_name_and_then_leaves_nothing(life, lab):
+    assert "that is not the site's name" in must_fail(life.gpuyard("teardown"))
+    assert has_rke2(lab, "app-1")
+    must(life.gpuyard("teardown", "--confirm", STACK))
+    assert [host for host in life.addresses if has_rke2(lab, host)] == []
+    assert [host for host in SERVERS if lab.on_host(host, "ip", "address", "show", "to", life.vip["address"])] == []
+    assert "resources" not in json.loads(lab.run("pulumi", "stack", "export").stdout)["deployment"]
