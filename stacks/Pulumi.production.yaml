@@ -11,7 +11,8 @@ config:
       version: v1.35.7+rke2r1
       cni: cilium
       endpoint:
-        address: 192.0.2.10            # a TCP balancer for ports 9345 and 6443
+        address: 192.0.2.10
+        vip: true                      # or leave it out, and put a TCP balancer for ports 9345 and 6443 there
         aliases: [api.fra1.example.com]
       config:
         ingress-controller: traefik

@@ -47,7 +47,7 @@ CHART_CONFIG = {
 }
 FILES = {
     "cp-1": {
-        "/etc/rancher/rke2/config.yaml": f"token: their-token\ncni: cilium\ntls-san:\n  - {BALANCER}\ncluster-init: true\n",
+        "/etc/rancher/rke2/config.yaml": f"token: their-token\ncni: cilium\ntls-san: {BALANCER}\ncluster-init: true\n",
         "/etc/rancher/rke2/config.yaml.d/90-mode.yaml": "write-kubeconfig-mode: 0640\n",
         "/var/lib/rancher/rke2/server/manifests/cilium.yaml": yaml.safe_dump(CHART_CONFIG),
     },

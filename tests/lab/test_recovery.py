@@ -37,7 +37,7 @@ def identity(lab):
 def test_the_endpoint_moves_to_a_virtual_ip_and_no_worker_restarts(life, lab):
     before, workers = identity(lab), life.starts(WORKERS)
     life.edit({"rke2.endpoint": life.vip})
-    assert "replace" not in must(pulumi(lab, "preview"))
+    assert " to replace" not in must(pulumi(lab, "preview"))
     must(life.up({}))
     assert (identity(lab), life.starts(WORKERS)) == (before, workers)
     assert f"https://{life.vip['address']}:6443" in output(lab, "kubeconfig")

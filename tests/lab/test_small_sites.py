@@ -58,7 +58,7 @@ def two_hosts(host_tools, tmp_path):
     site = {
         "name": "parts",
         "ssh": {"user": "ops"},
-        "rke2": {"version": VERSION},
+        "rke2": {"version": VERSION, "endpoint": {"address": "192.0.2.10", "vip": True}},
         "hosts": {"cp-1": {"address": "192.0.2.11", "kind": "vm"}, "app-1": {"address": "192.0.2.15", "kind": "vm"}},
         "controlPlane": {"hosts": {"names": ["cp-1"]}},
         "nodePools": {"apps": {"hosts": {"names": ["app-1"]}}},

@@ -3,7 +3,8 @@
 import hashlib
 from dataclasses import replace
 
-from gpuyard.host.facts import Claim, Facts
+from gpuyard.host.claim import Claim
+from gpuyard.host.facts import Facts
 from gpuyard.host.ports import supervisor_urls, tcp_targets
 from gpuyard.render.node_files import node_files
 from support.sites import local, rendered

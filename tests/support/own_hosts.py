@@ -1,4 +1,4 @@
-"""A user's own hosts in place of the lab's: their network, their Pulumi and kubectl, and a stack that is thrown away."""
+"""A user's own hosts in place of the lab's: their network, their Pulumi and kubectl, a throwaway stack."""
 
 import io
 import os

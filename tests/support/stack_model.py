@@ -11,16 +11,16 @@ class Stack:
         self.members, self.ledger, self.ended = {}, None, {}
         assert self.up(document).findings == []
 
-    def plan(self, document):
+    def plan(self, document, job=None):
         parsed = parse_site(document)
         assert parsed.findings == []
         rendering = render_site(parsed.site, self.members)
-        plan = plan_change(parsed.site, self.members, rendering.nodes, self.ledger, self.ended)
+        plan = plan_change(parsed.site, self.members, rendering.nodes, self.ledger, self.ended, job)
         plan.findings[:0] = errors_in(rendering.findings)
         return plan
 
-    def up(self, document, fails_at=None):
-        plan = self.plan(document)
+    def up(self, document, fails_at=None, job=None):
+        plan = self.plan(document, job)
         if not errors_in(plan.findings):
             self.ledger = plan.ledger
             for wave in waves_of(plan):

@@ -40,6 +40,10 @@ def possible_edits(chance, site):
         "version": {
             "rke2.version": f"v1.{minor + chance.choice([0, 0, 1, 2])}.{max(patch + chance.choice([-1, 1]), 0)}+rke2r1"
         },
+        "endpoint": {
+            "rke2.endpoint": {"address": f"192.0.2.{chance.choice([9, 10, 11])}", "vip": chance.random() < 0.5}
+        },
+        "rotate": {},
         "config": {"rke2.config.v": chance.randrange(3)},
     }
 
@@ -71,8 +75,12 @@ def check_run(stack, plan, site, broken):
 def restarts(member, wanted):
     if member is None:
         return False
-    facts = live(member)
-    facts = live(member, claim=facts.claim.model_copy(update={"revision": member.revision}))
+    remembered = {
+        "revision": member.revision,
+        "certificates": member.rotations.certificates,
+        "outdated": member.rotations.tokens != wanted.rotations.tokens,
+    }
+    facts = live(member, claim=live(member).claim.model_copy(update=remembered))
     steps = decide(wanted, facts, files_of(wanted), was_member=True)
     assert (steps.drift, steps.drain) == ((), steps.start)
     return steps.start
@@ -80,12 +88,13 @@ def restarts(member, wanted):
 
 def test_no_accepted_sequence_loses_quorum_or_removes_a_node_that_was_not_told_to_leave():
     chance, accepted, refused = random.Random(4), Counter(), Counter()
-    for _ in range(25):
+    for _ in range(40):
         site, stack, broken = START, Stack(START), set()
         for _ in range(15):
             kind, edits = chance.choice(sorted(possible_edits(chance, site).items()))
             candidate = edited(site, edits)
-            plan = stack.plan(candidate)
+            job = chance.choice(["certificates", "tokens"]) if kind == "rotate" else None
+            plan = stack.plan(candidate, job)
             if errors_in(plan.findings):
                 refused[kind] += 1
                 continue
@@ -95,7 +104,7 @@ def test_no_accepted_sequence_loses_quorum_or_removes_a_node_that_was_not_told_t
             # A node that is still broken fails again, or is mended; only then can another fail.
             first = [name for name in rolled if name in broken]
             fails_at = chance.choice([None, chance.choice(first or rolled)]) if rolled else None
-            stack.up(candidate, fails_at)
+            stack.up(candidate, fails_at, job)
             site, broken = candidate, {fails_at} - {None}
     assert accepted.keys() == possible_edits(chance, START).keys()
     assert {"delete", "version", "servers", "lost"} <= refused.keys()

@@ -1,7 +1,8 @@
 import pytest
 
 from gpuyard.host.checks import budget_faults, preflight, quorum_faults
-from gpuyard.host.facts import Claim, parse_facts
+from gpuyard.host.claim import Claim
+from gpuyard.host.facts import parse_facts
 from support.hosts import NODES, SERVERS, fresh, live
 
 GPU = NODES["gpu-01"]
@@ -120,3 +121,13 @@ def test_the_founder_never_founds_a_second_cluster():
 @pytest.mark.parametrize(("clock", "skew"), [(1000, 0), (1040, 0), (1100, 40), (900, -100)])
 def test_a_slow_probe_is_not_taken_for_a_wrong_clock(clock, skew):
     assert parse_facts(f"clock={clock}", asked=1000.5, answered=1060).clock_skew == skew
+
+
+def test_a_live_node_is_not_pointed_at_an_endpoint_where_nothing_answers():
+    claim = live(GPU).claim.model_copy(update={"endpoint": "192.0.2.9"})
+    assert codes(GPU, live(GPU, claim=claim), was_member=True) == []
+    assert codes(GPU, live(GPU, claim=claim, supervisors=frozenset()), was_member=True) == ["endpoint-silent"]
+
+
+def test_a_live_node_of_another_architecture_is_named():
+    assert codes(GPU, live(GPU, machine="aarch64")) == ["wrong-arch"]

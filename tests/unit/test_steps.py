@@ -1,7 +1,10 @@
 import pytest
 
 from gpuyard.host.steps import Steps, decide
-from gpuyard.render.node_files import CONFIG_FILE, REGISTRATION_FILE
+from gpuyard.render.node_files import CONFIG_FILE, REGISTRATION_FILE, kube_vip_file, node_files, with_settings
+from gpuyard.render.nodes import Rotations
+from gpuyard.render.rke2_config import AGENT_TOKEN, SERVER_TOKEN
+from gpuyard.site import Vip
 from support.hosts import NODES, files_of, fresh, live
 
 NODE = NODES["gpu-01"]
@@ -65,3 +68,29 @@ def test_drift_on_a_live_node_is_reported_and_not_touched(changes, code):
         {},
         False,
     )
+
+
+def test_a_rotation_of_certificates_restarts_a_member_once_and_never_a_node_that_is_being_adopted():
+    node = NODE.model_copy(update={"revision": 1, "rotations": Rotations(certificates=1)})
+    assert decide(node, live(NODE), FILES, was_member=True) == Steps(drain=True, rotate_certificates=True, start=True)
+    assert decide(node, live(NODE), FILES, was_member=False) == Steps()
+    done = live(NODE).claim.model_copy(update={"certificates": 1})
+    assert decide(node, live(NODE, claim=done), FILES, was_member=True) == Steps()
+
+
+def test_tokens_that_were_handed_over_are_read_in_the_nodes_own_wave():
+    facts = live(NODE, claim=live(NODE).claim.model_copy(update={"tokens": "new", "outdated": True}))
+    assert decide(NODE, facts, FILES, True, "new") == Steps()
+    assert decide(NODE.model_copy(update={"revision": 1}), facts, FILES, True, "new") == Steps(drain=True, start=True)
+
+
+def test_handing_tokens_over_gives_the_file_that_the_roll_expects():
+    server, new = NODES["cp-2"], {SERVER_TOKEN: 'a: "b"\u2028', AGENT_TOKEN: "c"}
+    changed = with_settings(files_of(server)[CONFIG_FILE], {"token": new[SERVER_TOKEN], "agent-token": "c"})
+    assert changed == node_files(server, new.__getitem__)[CONFIG_FILE]
+
+
+def test_a_virtual_ip_that_is_taken_out_of_the_site_is_withdrawn():
+    server = NODES["cp-2"]
+    facts = live(server.model_copy(update={"vip": Vip()}))
+    assert decide(server, facts, files_of(server), was_member=True) == Steps(write={kube_vip_file(server): ""})

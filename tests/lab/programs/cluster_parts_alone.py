@@ -1,14 +1,14 @@
-"""Someone else's program, with ControlPlane and WorkerGroup alone."""
+"""Someone else's program, with ControlPlane and WorkerGroup alone, founded on a virtual IP."""
 
 import pulumi
 
 from gpuyard import ControlPlane, ControlPlaneArgs, WorkerGroup, WorkerGroupArgs
-from gpuyard.site import Host, HostSource, Mirror, NodePool, Rke2, Ssh
+from gpuyard.site import Endpoint, Host, HostSource, Mirror, NodePool, Rke2, Ssh, Vip
 
 servers = ControlPlane(
     "parts",
     ControlPlaneArgs(
-        rke2=Rke2(version="v1.35.7+rke2r1"),
+        rke2=Rke2(version="v1.35.7+rke2r1", endpoint=Endpoint(address="192.0.2.10", vip=Vip())),
         servers={"cp-1": Host(address="192.0.2.11", kind="vm")},
         ssh=Ssh(user="ops", key_file="../ssh/key", known_hosts_file="../ssh/known_hosts"),
         mirror=Mirror(path="../mirror/rke2"),
