@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import sys
 
 import pytest
 import yaml
@@ -49,7 +50,7 @@ FILES = {
     "cp-1": {
         "/etc/rancher/rke2/config.yaml": f"token: their-token\ncni: cilium\ntls-san: {BALANCER}\ncluster-init: true\n",
         "/etc/rancher/rke2/config.yaml.d/90-mode.yaml": "write-kubeconfig-mode: 0640\n",
-        "/var/lib/rancher/rke2/server/manifests/cilium.yaml": yaml.safe_dump(CHART_CONFIG),
+        "/var/lib/rancher/rke2/server/manifests/rke2-cilium-config.yaml": yaml.safe_dump(CHART_CONFIG),
     },
     "app-1": {"/etc/rancher/rke2/config.yaml": f"server: https://{BALANCER}:9345\ntoken: their-token\n"},
 }
@@ -156,6 +157,9 @@ def test_rotating_certificates_renews_the_kubeconfig(lab):
     must(gpuyard(lab, "rotate", "theirs", "certificates", "--yes"))
     assert expiry(output(lab, "kubeconfig")) > expiry(before)
     assert [starts(lab, host) for host in THEIRS] == [2, 2]
+    assert (
+        "tolerations" in lab.get("helmchartconfig", "rke2-cilium", "--namespace=kube-system")["spec"]["valuesContent"]
+    )
     must(up(lab, "--expect-no-changes"))
 
 
@@ -170,7 +174,7 @@ def test_a_minor_upgrade_is_undone_by_its_snapshot(lab):
     lab.configure("theirs", ADOPTED)
     assert "`gpuyard restore`" in must_fail(up(lab))
     snapshot = json.loads(must(gpuyard(lab, "snapshot", "theirs", "--list", "--json")))[-1]
-    lab.run("cp", f"/run/lab/hosts/cp-1/root{snapshot['path']}", lab.folder / "copy")
+    lab.run(sys.executable, "-m", "zipfile", "-c", lab.folder / "copy", f"/run/lab/hosts/cp-1/root{snapshot['path']}")
 
     must(gpuyard(lab, "restore", "theirs", lab.folder / "copy", "--confirm", "theirs"))
 

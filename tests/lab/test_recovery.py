@@ -41,8 +41,7 @@ def test_the_endpoint_moves_to_a_virtual_ip_and_no_worker_restarts(life, lab):
     must(life.up({}))
     assert (identity(lab), life.starts(WORKERS)) == (before, workers)
     assert f"https://{life.vip['address']}:6443" in output(lab, "kubeconfig")
-    joins_through = lab.on_host("gpu-01", "grep", "-rh", "^server:", "/etc/rancher/rke2")
-    assert joins_through == f'server: "https://{life.vip["address"]}:9345"\n'
+    assert config_of(lab, "gpu-01")["server"] == f"https://{life.vip['address']}:9345"
 
 
 def test_the_first_server_is_lost_and_comes_back_without_founding_a_cluster(life, lab):
@@ -82,6 +81,7 @@ def test_a_snapshot_that_cannot_work_is_refused_while_the_cluster_still_runs(lif
         with_new_token: "that is not the site's name",
     }.items():
         assert words in must_fail(life.gpuyard("restore", snapshot, stdin="yes\n"))
+    assert "not as a restore to this site leaves them" in must_fail(life.gpuyard("restore", "--finish"))
     assert (life.starts(SERVERS), life.etcd_members()) == (before, SERVERS)
 
 

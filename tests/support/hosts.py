@@ -6,7 +6,7 @@ from dataclasses import replace
 from gpuyard.host.claim import Claim
 from gpuyard.host.facts import Facts
 from gpuyard.host.ports import supervisor_urls, tcp_targets
-from gpuyard.render.node_files import node_files
+from gpuyard.render.node_files import CONFIG_FILE, node_files, with_settings
 from support.sites import local, rendered
 
 NODES = rendered(local()).nodes
@@ -40,6 +40,7 @@ def live(node, joined=True, **changes):
         etcd_data=node.role == "server",
         units={node.unit: "active"},
         listeners={10250: "kubelet"},
+        settings=hashlib.sha256(with_settings(files_of(node)[CONFIG_FILE], {"server": None}).encode()).hexdigest(),
         files={path: hashlib.sha256(text.encode()).hexdigest() for path, text in files_of(node).items()},
     )
     return replace(facts, **changes)

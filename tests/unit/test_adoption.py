@@ -37,6 +37,12 @@ def test_the_same_settings_in_other_words_are_no_difference(files, edits):
     ("text", "edits", "reason"),
     [
         ("cni: calico", {}, 'it runs with cni: "calico", and the site gives "canal"'),
+        (
+            "cluster-cidr: 2001:db8::/56,10.42.0.0/16",
+            {"rke2.config.cluster-cidr": "2001:db8::/56"},
+            'it runs with cluster-cidr: ["2001:db8::/56", "10.42.0.0/16"], '
+            'and the site gives ["10.42.0.0/16", "2001:db8::/56"]',
+        ),
         ("profile: cis", {}, 'it runs with profile: "cis", and the site gives nothing'),
         ("", {"rke2.config.debug": True}, 'it runs with debug: nothing, and the site gives "true"'),
         ("", {"rke2.endpoint.address": "192.0.2.10"}, 'it runs with tls-san: nothing, and the site gives "192.0.2.10"'),

@@ -88,7 +88,6 @@ def test_a_label_that_a_kubelet_may_not_set_is_kept_for_the_api():
     assert registration(node) == {
         "node-label": ["gpuyard.io/kind=metal", "gpuyard.io/pool=training", "rack=a", "topology.kubernetes.io/zone=a"],
         "node-taint": ["nvidia.com/gpu=true:NoSchedule", "team=research:NoSchedule"],
-        "server": "https://192.0.2.11:9345",
     }
 
 

@@ -55,7 +55,7 @@ def test_new_labels_restart_nothing():
     ("changes", "code"),
     [
         ({"rke2_version": "v1.34.1+rke2r1"}, "version-drift"),
-        ({"files": {CONFIG_FILE: "edited"}}, "config-drift"),
+        ({"files": {CONFIG_FILE: "edited"}, "settings": "edited"}, "config-drift"),
         ({"units": {"rke2-agent": "inactive"}}, "service-down"),
     ],
     ids=str,
@@ -94,3 +94,14 @@ def test_a_virtual_ip_that_is_taken_out_of_the_site_is_withdrawn():
     server = NODES["cp-2"]
     facts = live(server.model_copy(update={"vip": Vip()}))
     assert decide(server, facts, files_of(server), was_member=True) == Steps(write={kube_vip_file(server): ""})
+
+
+@pytest.mark.parametrize("server", ["https://192.0.2.10:9345", None])
+def test_another_way_to_the_servers_restarts_nothing(server):
+    moved = with_settings(FILES[CONFIG_FILE], {"server": server})
+    assert decide(NODE, live(NODE), FILES | {CONFIG_FILE: moved}, was_member=True) == Steps(write={CONFIG_FILE: moved})
+
+
+def test_a_restart_from_a_state_that_was_lost_is_never_finished_with_an_older_release():
+    facts = live(NODE, rke2_version="v1.36.1+rke2r1", claim=live(NODE).claim.model_copy(update={"restarting": True}))
+    assert [fault.code for fault in decide(NODE, facts, FILES).drift] == ["version-drift"]

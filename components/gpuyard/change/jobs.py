@@ -13,20 +13,31 @@ Job = Literal["certificates", "tokens", "restored"]
 
 
 def rotations_after(job: Job | None, before: Rotations, staying: Collection[WantedNode]) -> Rotations:
-    """Asking again for a rotation that is under way only finishes it; but others' servers may have a newer token."""
-    if job not in ("certificates", "tokens"):
+    """Asking again for a rotation that is under way only finishes it."""
+    if job not in ("certificates", "tokens") or _under_way(job, before, staying):
         return before
-    count = getattr(before, job)
-    under_way = any(getattr(member.rotations, job) != count and not member.guest for member in staying)
-    return before.model_copy(update={job: count + (not under_way)})
+    return before.model_copy(update={job: getattr(before, job) + 1})
 
 
-def refuse_rotation(job: Job | None, members: Collection[str], held: Collection[str]) -> Iterator[Finding]:
-    if job in ("certificates", "tokens") and not members:
+def refuse_rotation(
+    job: Job | None, before: Rotations, staying: Collection[WantedNode], held: Collection[str]
+) -> Iterator[Finding]:
+    if job in ("certificates", "tokens") and not (staying or held):
         yield Finding(("hosts",), f"no host has joined, so there are no {job} to rotate", "Run `pulumi up` first")
-    for name in sorted(held) if job == "tokens" else ():
+    if job == "tokens" and _under_way(job, before, staying):
+        yield Finding(("rke2",), "the last rotation of the tokens is under way", "Finish it with `pulumi up` first")
+
+
+def refuse_holds(held: Collection[str]) -> Iterator[Finding]:
+    """For as long as new tokens have not reached every host."""
+    for name in sorted(held):
         reason = "a held host would keep the old token, and could not start again"
         yield Finding(("hosts", name, "hold"), reason, "Remove hold, or use state: lost")
+
+
+def _under_way(job: Job, asked: Rotations, staying: Collection[WantedNode]) -> bool:
+    """Someone else's servers may have yet another token by now, so their guests can always begin anew."""
+    return any(getattr(member.rotations, job) != getattr(asked, job) and not member.guest for member in staying)
 
 
 def note_restore(

@@ -16,7 +16,7 @@ class Restored(Model):
     """What a restore made of a member. It holds until the member has finished a later edition than this."""
 
     edition: int
-    # None for a server that was left out of etcd.
+    # None for one that took no part, and is to leave.
     version: str | None = None
 
 
@@ -34,6 +34,13 @@ class Asked(Model):
     def of(cls, node: WantedNode) -> "Asked":
         numbers = {key: getattr(node, key) for key in ("revision", "edition", "life", "role")}
         return cls(digest=_restart_digest(node), live_digest=_live_digest(node), **numbers)
+
+    def as_finished_by(self, member: WantedNode) -> "Asked":
+        """A member that has caught up is the better record: it may have been adopted at an older release."""
+        actual = Asked.of(member)
+        if self.digest != LEAVING and (self.revision, self.edition) == (actual.revision, actual.edition):
+            return self.model_copy(update={"digest": actual.digest, "live_digest": actual.live_digest})
+        return self
 
     def then(self, node: WantedNode, leaves: bool) -> "Asked":
         digest, live_digest = (LEAVING, self.live_digest) if leaves else (_restart_digest(node), _live_digest(node))

@@ -13,10 +13,13 @@ def notices(plan: Plan) -> Iterator[Finding]:
             f"drained and restarted if they differ from the site, in this order: {', '.join(filter(None, restarts))}"
         )
         yield Finding(("hosts",), reason, "Give a host hold: true to leave it out", severity="warning")
-    lost = [name for wave in plan.lost for name in wave]
-    if wiped := sorted(plan.leaving.keys() - set(lost)):
+    yield from departure_notices(plan)
+
+
+def departure_notices(plan: Plan) -> Iterator[Finding]:
+    if wiped := sorted(plan.leaving.keys() - plan.dead):
         reason = f"drained, removed from the cluster, and wiped of RKE2 and its data: {', '.join(wiped)}"
         yield Finding(("hosts",), reason, "Check that these are the ones you mean", severity="warning")
-    if lost:
+    if lost := sorted(plan.dead):
         reason = f"removed from the cluster as dead, with no drain: {', '.join(lost)}"
         yield Finding(("hosts",), reason, "Make sure that they stay off", severity="warning")

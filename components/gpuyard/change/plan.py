@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from gpuyard.change.jobs import Job, as_restored, note_restore, refuse_rotation, rotations_after
 from gpuyard.change.ledger import LEAVING, Asked, Ledger
 from gpuyard.change.membership import departures, half_joined_departures, refuse_losing_quorum
-from gpuyard.change.refusals import refuse_node_changes, refuse_version_changes, refuse_workers_ahead
+from gpuyard.change.refusals import refuse_early_move, refuse_node_changes, refuse_version_changes, refuse_workers_ahead
 from gpuyard.change.warnings import evictions
 from gpuyard.render.nodes import WantedNode
 from gpuyard.site import Finding, Site
@@ -25,6 +25,8 @@ class Plan:
     nodes: dict[str, WantedNode]
     held: frozenset[str]
     leaving: dict[str, WantedNode]
+    # Those that leave without their hosts.
+    dead: frozenset[str]
     # In this order. New nodes join after the last server's wave, and before anyone is `absent`.
     lost: Waves
     roll: Waves
@@ -44,6 +46,7 @@ def plan_change(
     held = frozenset(name for name in members if name in site.hosts and site.hosts[name].hold)
     leaving, findings = departures(site, members, wanted, ledger)
     leaving |= half_joined_departures(site, members, wanted, ledger, ended_lives)
+    dead = frozenset(name for name in leaving if site.hosts[name].state == "lost")
     # A held host that is no member does not join.
     wanted = {name: node for name, node in wanted.items() if name in held or not site.hosts[name].hold}
     staying = [member for name, member in members.items() if name in wanted and name not in held]
@@ -52,9 +55,9 @@ def plan_change(
     rejoining = {name: life for name, life in ended_lives.items() if name in wanted.keys() - members.keys()}
     before = _asked_before(site, members, ledger, rejoining)
     if job == "restored":
-        dead = [name for name in members.keys() & leaving.keys() if site.hosts[name].state == "lost"]
+        gone = [name for name in members.keys() & leaving.keys() if name in dead or members[name].role == "agent"]
         versions = {member.name: wanted[member.name].version for member in staying}
-        before = note_restore(before, members, dict.fromkeys(dead) | versions)
+        before = note_restore(before, members, dict.fromkeys(gone) | versions)
     asked = dict(before)
     for name, node in (wanted | leaving).items():
         if name not in held:
@@ -70,7 +73,8 @@ def plan_change(
     behind = [name for name in behind if before[name].digest != LEAVING]
     unfinished = [name for name in behind if name not in held]
     pending = {name for name in members.keys() & nodes.keys() - held if members[name].revision != nodes[name].revision}
-    lost = _in_order((name for name in leaving if site.hosts[name].state == "lost"), everyone)
+    # Until a cluster runs, nothing can be removed from it.
+    lost = _in_order(dead if members else (), everyone)
     first = [*unfinished, *_half_left(members, nodes, before)]
     order = [name for name in dict.fromkeys(first) if name in pending or (name in leaving and name not in lost)]
     order += _in_order(pending - set(order), everyone)
@@ -78,8 +82,12 @@ def plan_change(
 
     real = as_restored(members, before)
     findings += [*refuse_node_changes(members, wanted), *refuse_losing_quorum(real, wanted, leaving, lost)]
-    findings += [*refuse_version_changes(real, wanted, bool(unfinished)), *refuse_rotation(job, members, held)]
-    findings += [*refuse_workers_ahead(real, wanted, order), *evictions(members, wanted)]
+    findings += [
+        *refuse_version_changes(real, wanted, bool(unfinished)),
+        *refuse_rotation(job, ledger.rotations, staying, held),
+    ]
+    findings += [*refuse_workers_ahead(real, wanted, order), *refuse_early_move(members, wanted, order)]
+    findings += evictions(members, wanted)
     version = site.rke2.version if site.rke2 else None
     upgrades = bool(version and ledger.version and release_of(version) > release_of(ledger.version))
     counts = {name: pool.hosts.replicas for name, pool in site.node_pools.items() if pool.hosts}
@@ -96,6 +104,7 @@ def plan_change(
         nodes=nodes,
         held=held,
         leaving=leaving,
+        dead=dead,
         lost=[[name] for name in lost],
         roll=_waves(order, everyone, members),
         absent=_waves(absent, everyone, members),
@@ -124,7 +133,7 @@ def _asked_before(
 ) -> dict[str, Asked]:
     asked = {name: entry for name, entry in ledger.asked.items() if name in site.hosts}
     for name, member in members.items():
-        asked.setdefault(name, Asked.of(member))
+        asked[name] = asked[name].as_finished_by(member) if name in asked else Asked.of(member)
     for name, life in ended_lives.items():
         entry = asked.get(name, Asked(digest=LEAVING))
         asked[name] = entry.model_copy(update={"life": max(entry.life, life + 1)})

@@ -49,11 +49,12 @@ def refuse_version_changes(
         reason = f"nodes run {oldest}, and Kubernetes cannot skip a minor release"
         yield Finding(place, reason, f"Upgrade every node to v1.{_minor(oldest) + 1} first", target)
     elif release_of(target) < release_of(newest) and not reverts:
-        reason = f"nodes run {newest}, and RKE2 cannot be downgraded"
+        ahead = some_of(sorted(name for name, member in members.items() if member.version == newest))
+        reason = f"nodes run {newest} ({ahead}), and RKE2 cannot be downgraded"
         yield Finding(
             place,
             reason,
-            "Go forward, or apply it with `gpuyard restore` and a snapshot from before the upgrade",
+            "Go forward, or apply it with `gpuyard restore`, a snapshot from before, and no such node held",
             target,
         )
 
@@ -71,6 +72,22 @@ def refuse_workers_ahead(
             remedy = "Finish the last roll first, and hold no server"
             yield Finding(("rke2", "version"), reason, remedy, wanted[name].version)
             return
+
+
+def refuse_early_move(
+    members: Mapping[str, WantedNode], wanted: Mapping[str, WantedNode], order: Sequence[str]
+) -> Iterator[Finding]:
+    """A worker that is mended first would need the new endpoint before the servers have been made to serve it."""
+    servers = [name for name in order if name in wanted and wanted[name].role == "server"]
+    workers = (
+        [name for name in order[: order.index(servers[-1])] if name in wanted and name not in servers]
+        if servers
+        else []
+    )
+    moving = [name for name in workers if members[name].endpoint != wanted[name].endpoint]
+    if moving and all(node.address != node.endpoint for node in wanted.values()):
+        reason, remedy = f"the last roll has yet to reach {some_of(moving)}", "Finish it first, or give them hold: true"
+        yield Finding(("rke2", "endpoint"), reason, remedy, wanted[moving[0]].endpoint)
 
 
 def _minor(version: str) -> int:

@@ -7,16 +7,17 @@ from typing import Any
 import yaml
 
 from gpuyard.host.checks import ADOPT_OR_WIPE, Fault, preflight, refuse
-from gpuyard.host.claim import Claim, digest, record
+from gpuyard.host.claim import Claim, record
 from gpuyard.host.facts import Facts
 from gpuyard.host.files import effective_config, read_config_files, read_file, write_file
 from gpuyard.host.health import node_obstacle
 from gpuyard.host.servers import own_api
 from gpuyard.host.settings import differences
 from gpuyard.host.shell import Shell
+from gpuyard.host.steps import has_other_settings
 from gpuyard.host.tokens import tokens_in_use
 from gpuyard.kube.api import Api, qualified_name
-from gpuyard.kube.drain import movable_pods
+from gpuyard.kube.drain import evictable_pods
 from gpuyard.kube.nodes import NODES
 from gpuyard.render.merging import with_secrets
 from gpuyard.render.node_files import CONFIG_FILE, REGISTRATION_FILE, kube_vip_file, node_files
@@ -24,7 +25,7 @@ from gpuyard.render.nodes import WantedNode
 from gpuyard.render.rke2_config import AGENT_TOKEN, SERVER_TOKEN
 from gpuyard.render.scheduling import untolerated
 from gpuyard.site.findings import some_of
-from gpuyard.site.rke2 import token_password
+from gpuyard.site.rke2 import release_of, token_password
 from gpuyard.waiting import Report
 
 _BACKUP = "/etc/rancher/rke2/before-gpuyard"
@@ -37,7 +38,7 @@ def awaits_adoption(node: WantedNode, facts: Facts, files: Mapping[str, str]) ->
     if (claim := facts.claim) is None:
         return True
     ours = claim.joined and claim.is_of(node) and claim.life >= node.life and not (claim.restarting or claim.outdated)
-    return ours and facts.files.get(CONFIG_FILE) != digest(files[CONFIG_FILE])
+    return ours and has_other_settings(facts, files)
 
 
 def adopt(
@@ -71,6 +72,7 @@ def adopt(
         write_file(shell, path, files[path])
     if drop_ins := [path for path in theirs if path not in files]:
         shell.run("remove_files.sh", files="\n".join(drop_ins))
+    shell.run("skip_chart_configs.sh", data_dir=node.data_dir)
     record(shell, claim)
 
 
@@ -81,10 +83,24 @@ def _agent_token(node: WantedNode, in_use: str, secrets: Mapping[str, str]) -> I
         yield Fault("adopt-token", "its agent token is not the site's", remedy)
 
 
+def at_its_own_release(node: WantedNode, facts: Facts, report: Report) -> WantedNode:
+    """A cluster may be taken over in the middle of an upgrade. The next run's preview then names the rest of it."""
+    claim, version = facts.claim, facts.rke2_version
+    if claim and claim.joined and not claim.restarting and version and _may_follow(version, node.version):
+        if version != node.version:
+            report(f"it stays at {version} until the next run")
+        return node.model_copy(update={"version": version})
+    return node
+
+
+def _may_follow(running: str, wanted: str) -> bool:
+    return release_of(running) <= release_of(wanted) and release_of(wanted)[1] - release_of(running)[1] <= 1
+
+
 def _version(node: WantedNode, facts: Facts) -> Iterator[Fault]:
-    if facts.rke2_version != node.version:
+    if not (facts.rke2_version and _may_follow(facts.rke2_version, node.version)):
         reason = f"it has RKE2 {facts.rke2_version}, and the site says {node.version}"
-        yield Fault("adopt-version", reason, "Adopt it at the version that every node runs, and upgrade afterwards")
+        yield Fault("adopt-version", reason, "Set rke2.version to the newest release that any node runs")
 
 
 def _manifests(shell: Shell, node: WantedNode, secrets: Mapping[str, str], api: Api) -> Iterator[Fault]:
@@ -112,7 +128,7 @@ def _missing_from(ours: Any, theirs: Any, place: str = "") -> Iterator[str]:
 def _evictions(node: WantedNode, api: Api) -> Iterator[Fault]:
     present = (api.get(f"{NODES}/{node.name}") or {}).get("spec", {}).get("taints") or ()
     new = [taint for taint in node.taints if taint.effect == "NoExecute" and taint.manifest() not in present]
-    pods = [pod for pod in movable_pods(api, node.name) if untolerated(new, pod["spec"].get("tolerations") or ())]
+    pods = [pod for pod in evictable_pods(api, node.name) if untolerated(new, pod["spec"].get("tolerations") or ())]
     if pods:
         reason = f"the taint {new[0]} would evict {some_of([qualified_name(pod) for pod in pods])}"
-        yield Fault("adopt-evicts", reason, "Drain those pods first, or name the host in a pool without that taint")
+        yield Fault("adopt-evicts", reason, "Name the host in a pool without that taint, or move those pods first")

@@ -29,6 +29,8 @@ class Claim(Model):
     outdated: bool = False
     # Tells a changed token, which no restart can apply, from other changes to the config.
     tokens: str = ""
+    # From a restore until the stack has caught up with it.
+    restored: bool = False
     certificates: int = 0
     endpoint: str = ""
 

@@ -36,6 +36,8 @@ class Facts:
     etcd_data: bool = False
     claim: Claim | None = None
     files: Mapping[str, str] = field(default_factory=dict)
+    # The digest of config.yaml without its `server`.
+    settings: str = ""
     open_ports: frozenset[tuple[str, int]] = frozenset()
     supervisors: frozenset[str] = frozenset()
 
@@ -86,6 +88,7 @@ def parse_facts(output: str, asked: float, answered: float, sudo_error: str | No
         etcd_data=bool(said["etcd_data"]),
         claim=Claim.parse("".join(said["claim"])),
         files={path: digest for digest, path in pairs("files")},
+        settings="".join(said["settings"]).partition(" ")[0],
         open_ports=frozenset((address, int(port)) for address, port in pairs("open_ports")),
         supervisors=frozenset(said["supervisors"]),
     )

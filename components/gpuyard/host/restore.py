@@ -18,7 +18,7 @@ from gpuyard.host.snapshots import snapshots_on
 from gpuyard.host.steps import stale_files
 from gpuyard.kube.api import Api
 from gpuyard.kube.restored import clear_stale_nodes
-from gpuyard.render.node_files import REGISTRATION_FILE, file_text, node_files, registration
+from gpuyard.render.node_files import CONFIG_FILE, node_files, with_settings
 from gpuyard.render.nodes import WantedNode
 from gpuyard.render.rke2_config import SERVER_TOKEN
 from gpuyard.site.findings import suggest
@@ -29,7 +29,7 @@ _RESET_SECONDS = 3600
 # These are about joining the cluster as it is now.
 _BESIDE_THE_POINT = ("cluster-exists", "port-closed", "endpoint-silent")
 _HALF_DONE = (
-    "The servers are stopped, and the others still have their data. Run the restore again; "
+    "The servers are stopped, each with the data that it had. Run the restore again; "
     "or, to go on without one, start rke2-server on each."
 )
 
@@ -54,8 +54,8 @@ class _Host:
 @dataclass(frozen=True)
 class Restore:
     nodes: Mapping[str, WantedNode]
-    # Members that are to leave, which their next run sees to.
-    leaving: frozenset[str]
+    # Hosts of the catalogue that are no nodes now.
+    gone: frozenset[str]
     held: frozenset[str]
     secrets: Mapping[str, str]
     report: Report
@@ -95,9 +95,6 @@ class Restore:
             return host, source.name
         if source.file:
             path = f"{host.node.data_dir}/gpuyard-uploaded-snapshot"
-            if source.file.suffix == ".zip":
-                # RKE2 unpacks only what lies in its own folder of snapshots.
-                raise Failure(f"{source.file} is compressed. Unzip it, and give the file that is in it.")
             host.report(f"uploading {source.file}")
             with source.file.open("rb") as payload:
                 size = str(source.file.stat().st_size)
@@ -110,8 +107,9 @@ class Restore:
             host, path = servers[found[source.name].server], found[source.name].path
         # RKE2 keeps the cluster's keys in etcd under a name that is made from the token.
         key = f"/bootstrap/{digest(self.secrets[SERVER_TOKEN])[:12]}"
-        host.shell.run("check_snapshot.sh", seconds=900, file=path, bootstrap_key=key)
-        return host, path
+        unpacked = f"{host.node.data_dir}/gpuyard-unpacked-snapshot"
+        said = host.shell.run("check_snapshot.sh", seconds=900, file=path, unpacked=unpacked, bootstrap_key=key)
+        return host, said.removesuffix("\n")
 
     def _restore_servers(self, first: _Host, others: list[_Host], path: str, source: Source) -> Api:
         for host in (first, *others):
@@ -125,22 +123,24 @@ class Restore:
                 "reset.sh",
                 seconds=_RESET_SECONDS + 60,
                 seconds_allowed=str(_RESET_SECONDS),
+                data_dir=first.node.data_dir,
                 snapshot=path,
                 from_s3=str(source.in_s3).lower(),
             )
         except Failure as failure:
-            # Its data may be gone, and with no `server` it would then found a cluster.
-            _point_at(first, others[0].node.address if others else first.node.endpoint)
+            # If it has no data, and no `server`, it would found a cluster.
+            self._point_at(first, others[0].node.address if others else first.node.endpoint)
             raise Failure(f"{first.node.name} could not restore it: {failure}\n{_HALF_DONE}") from None
         # Before any of them can come back with the old data, and claim the endpoint.
         for host in others:
-            host.shell.run("set_etcd_aside.sh", data_dir=host.node.data_dir)
             self._lay_down(host, first.node.address)
+            host.shell.run("set_etcd_aside.sh", data_dir=host.node.data_dir)
         health = self._start(first)
         kubeconfig = admin_kubeconfig(first.shell, first.node.cluster, first.node.endpoint)
         api = Api(kubeconfig=kubeconfig, servers=[first.node.address])
         self._finish(first, health, api)
-        clear_stale_nodes(api, self.nodes, self.leaving | self.held | {first.node.name}, self.report)
+        rest = {name: node for name, node in self.nodes.items() if name not in self.held}
+        clear_stale_nodes(api, rest, self.gone, first.node.name, self.report)
         for host in others:
             self._finish(host, self._start(host), api)
         health.await_endpoint(Api(kubeconfig=kubeconfig))
@@ -161,8 +161,16 @@ class Restore:
         if host.facts.claim is None:
             record(shell, Claim.fulfilled(node, self.secrets), joined=False)
         for path, text in stale_files(node, host.facts, node_files(node, self.secrets.__getitem__)).items():
-            write_file(shell, path, text)
-        _point_at(host, joins)
+            if path != CONFIG_FILE:
+                write_file(shell, path, text)
+        self._point_at(host, joins)
+
+    def _point_at(self, host: _Host, address: str | None) -> None:
+        server = {"server": address and server_url(address, SUPERVISOR_PORT)}
+        write_file(host.shell, CONFIG_FILE, with_settings(self._config_of(host), server))
+
+    def _config_of(self, host: _Host) -> str:
+        return node_files(host.node, self.secrets.__getitem__)[CONFIG_FILE]
 
     def _start(self, host: _Host) -> Health:
         host.report(f"starting RKE2 {host.node.version}")
@@ -173,12 +181,12 @@ class Restore:
 
     def _finish(self, host: _Host, health: Health, api: Api) -> None:
         health.await_node(api)
-        write_file(host.shell, REGISTRATION_FILE, file_text(registration(host.node)))
-        certificates = host.facts.claim.certificates if host.facts.claim else host.node.rotations.certificates
-        record(host.shell, Claim.fulfilled(host.node, self.secrets), certificates=certificates)
-
-
-def _point_at(host: _Host, address: str | None) -> None:
-    joining = {key: value for key, value in registration(host.node).items() if key != "server"}
-    server = {"server": server_url(address, SUPERVISOR_PORT)} if address else {}
-    write_file(host.shell, REGISTRATION_FILE, file_text(joining | server))
+        write_file(host.shell, CONFIG_FILE, self._config_of(host))
+        done, before = Claim.fulfilled(host.node, self.secrets), host.facts.claim
+        # A rotation of its certificates that was under way is still due.
+        due = (
+            before.model_dump(include={"certificates", "revision"})
+            if before and before.certificates != done.certificates
+            else {}
+        )
+        record(host.shell, done, restored=True, **due)

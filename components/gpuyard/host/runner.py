@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from gpuyard.host.adoption import adopt, awaits_adoption
+from gpuyard.host.adoption import adopt, at_its_own_release, awaits_adoption
 from gpuyard.host.checks import Fault, budget_faults, preflight, refuse
 from gpuyard.host.claim import Claim, record
 from gpuyard.host.facts import Facts, observe
@@ -23,8 +23,8 @@ from gpuyard.site.rke2 import release_of
 from gpuyard.waiting import Report
 
 
-def converge(node: WantedNode, secrets: Mapping[str, str], api: Api | None, was_member: bool, report: Report) -> None:
-    """Workers are given the `api`. A server has none until it runs, and then uses its own kubeconfig."""
+def converge(node: WantedNode, secrets: Mapping[str, str], api: Api | None, was_member: bool, report: Report) -> str:
+    """Returns the release that it runs. Workers are given the `api`; a server uses its own kubeconfig."""
     if api:
         await_api(api, report)
     report("connecting")
@@ -34,6 +34,7 @@ def converge(node: WantedNode, secrets: Mapping[str, str], api: Api | None, was_
         if not was_member and awaits_adoption(node, facts, files):
             adopt(shell, node, facts, secrets, api, report)
             facts = observe(shell, node, servers)
+        node = node if was_member else at_its_own_release(node, facts, report)
         stored, done = facts.claim, Claim.fulfilled(node, secrets)
         if stored and not stored.joined and api and node_obstacle(api, node) is None:
             # Its join outlasted the deadline and then succeeded, so it may run jobs by now.
@@ -54,6 +55,7 @@ def converge(node: WantedNode, secrets: Mapping[str, str], api: Api | None, was_
             health.await_endpoint(Api(kubeconfig=admin_kubeconfig(shell, node.cluster, node.endpoint)))
         mark_node(api, node.name, node.labels, node.taints, report)
         return_to_service(api, node, report)
+    return node.version
 
 
 def _worker_faults(node: WantedNode, steps: Steps, api: Api) -> Iterator[Fault]:

@@ -21,7 +21,8 @@ _DEFAULTS = {
     "etcd-s3-retention": "5",
     "write-kubeconfig": "/etc/rancher/rke2/rke2.yaml",
 }
-_SPLIT_AT_COMMAS = ("cni", "cluster-cidr", "service-cidr", "disable", "node-ip", "tls-san")
+_FIRST_ONE_LEADS = ("cluster-cidr", "cluster-dns", "ingress-controller", "node-ip", "service-cidr")
+_SPLIT_AT_COMMAS = (*_FIRST_ONE_LEADS, "cni", "disable", "tls-san")
 _HOME_OF = {
     "cni": "rke2.cni",
     "cluster-cidr": "rke2.podCidr",
@@ -52,7 +53,7 @@ def _meaning(key: str, kind: str, value: object) -> list[str]:
         return [str(item.lower() in ("true", "yes", "on", "y", "t", "1")).lower() for item in items]
     if key in _SPLIT_AT_COMMAS:
         items = [part.strip() for item in items for part in item.split(",")]
-    return sorted(set(items))
+    return list(dict.fromkeys(items)) if key in _FIRST_ONE_LEADS else sorted(set(items))
 
 
 def _shown(key: str, items: list[str]) -> str:

@@ -6,14 +6,15 @@ from dataclasses import dataclass, field
 from gpuyard.host.checks import Fault
 from gpuyard.host.claim import digest
 from gpuyard.host.facts import Facts
-from gpuyard.render.node_files import CONFIG_FILE, manifest_files
+from gpuyard.render.node_files import CONFIG_FILE, manifest_files, with_settings
 from gpuyard.render.nodes import WantedNode
+from gpuyard.site.rke2 import release_of
 
 _REPAIR = "Raise the host's revision to repair it"
 _OTHER_TOKENS = (
     "Apply them with `gpuyard rotate SITE tokens`; or put rke2.token and rke2.agentToken back, from a server's config"
 )
-_FINISH_JOIN = "It joined after its run had given up. Run once with the site as it was then, or use state: absent"
+_AS_IT_IS = "The stack does not know it yet. Run once with a site that says what it runs, or use state: absent"
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,9 @@ def decide(
         return Steps(drift=(Fault("token-changed", reason, _OTHER_TOKENS),))
 
     rotate = was_member and claim.certificates != node.rotations.certificates
-    differs = install or CONFIG_FILE in stale or claim.outdated or rotate
-    if claim.restarting:
+    reconfigured = has_other_settings(facts, files)
+    differs = install or reconfigured or claim.outdated or rotate
+    if claim.restarting and (was_member or release_of(facts.rke2_version or "") <= release_of(node.version)):
         # The files may be the wanted ones while the process is not; and the node may be back in use by now.
         return Steps(drain=True, install=install, write=stale, rotate_certificates=rotate, start=True)
     # Only a member's new revision is in a wave, and so may take the node out of service.
@@ -50,11 +52,11 @@ def decide(
         start = differs or not running
         return Steps(drain=differs, install=install, write=stale, rotate_certificates=rotate, start=start)
 
-    drift, remedy = [], _REPAIR if was_member else _FINISH_JOIN
+    drift, remedy = [], _REPAIR if was_member else _AS_IT_IS
     if install:
         reason = f"it has RKE2 {facts.rke2_version or 'no longer'}, and the site says {node.version}"
         drift.append(Fault("version-drift", reason, remedy))
-    if CONFIG_FILE in stale:
+    if reconfigured:
         drift.append(Fault("config-drift", f"{CONFIG_FILE} differs from what the site and its secrets give", remedy))
     if not running:
         drift.append(Fault("service-down", f"{node.unit} is {facts.units.get(node.unit)}", remedy))
@@ -65,3 +67,7 @@ def stale_files(node: WantedNode, facts: Facts, files: Mapping[str, str]) -> dic
     # RKE2 withdraws what a manifest no longer holds, but not what a deleted manifest held.
     files = {path: "" for path in manifest_files(node) if path in facts.files} | dict(files)
     return {path: text for path, text in files.items() if facts.files.get(path) != digest(text)}
+
+
+def has_other_settings(facts: Facts, files: Mapping[str, str]) -> bool:
+    return facts.settings != digest(with_settings(files[CONFIG_FILE], {"server": None}))

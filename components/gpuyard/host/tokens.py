@@ -25,7 +25,8 @@ def tokens_in_use(shell: Shell, config: Mapping[str, Any]) -> dict[str, str]:
 
 def tokens_of_our_server(shell: Shell, cluster: str) -> dict[str, str] | None:
     """Those that an earlier state gave this host."""
-    claim = read_claim(shell) if shell.sudo_error is None else None
+    shell.require_root()
+    claim = read_claim(shell)
     if not (claim and (claim.cluster, claim.role) == (cluster, "server")):
         return None
     config = effective_config(read_config_files(shell))
@@ -35,25 +36,27 @@ def tokens_of_our_server(shell: Shell, cluster: str) -> dict[str, str] | None:
 
 
 def rotate_in_cluster(servers: Mapping[str, Shell], secrets: Mapping[str, str], report: Report) -> None:
-    """Once, on one server. Until they restart, the others' files have the old token."""
-    configs = {name: effective_config(read_config_files(shell)) for name, shell in servers.items()}
-    in_use = {name: tokens_in_use(servers[name], config)[SERVER_TOKEN] for name, config in configs.items()}
-    if secrets[SERVER_TOKEN] in in_use.values():
+    """No server's claim has the new tokens before etcd has them, and a request that is sent twice does no harm."""
+    claims = (read_claim(shell) for shell in servers.values())
+    if any(claim and claim.tokens == tokens_digest("server", secrets) for claim in claims):
         return
-    name = next((name for name in sorted(servers) if in_use[name] == configs[name].get("token")), None)
-    if name is None:
-        raise Failure("no server runs with the token in its config, so it is not known which one the cluster has.")
+    name = min(servers)
     report(f"rotating the tokens on {name}")
-    entry = io.StringIO()
+    config, entry = effective_config(read_config_files(servers[name])), io.StringIO()
     csv.writer(entry, lineterminator="").writerow([secrets[AGENT_TOKEN], "node", "node", "rke2:agent"])
-    request = {"user": f"server:{in_use[name]}", "data": json.dumps({"newToken": secrets[SERVER_TOKEN]})}
-    curl_config = "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in request.items())
-    servers[name].run(
-        "rotate_token.sh",
-        payload=io.BytesIO(curl_config.encode()),
-        data_dir=_data_dir(configs[name]),
-        agent_entry=entry.getvalue(),
-    )
+
+    def send(password: str) -> None:
+        request = {"user": f"server:{password}", "data": json.dumps({"newToken": secrets[SERVER_TOKEN]})}
+        lines = "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in request.items())
+        payload = io.BytesIO(lines.encode())
+        servers[name].run("rotate_token.sh", payload=payload, data_dir=_data_dir(config), agent_entry=entry.getvalue())
+
+    try:
+        send(str(config.get("token")))
+    except Failure as failure:
+        if "error: 401" not in str(failure):
+            raise Failure(f"{name} did not rotate the token: {failure}") from None
+        send(secrets[SERVER_TOKEN])  # it has taken the new one in a run that was cut short
 
 
 def hand_over(shell: Shell, cluster: str, secrets: Mapping[str, str]) -> None:

@@ -87,10 +87,14 @@ def _uncordon(api: Api, name: str) -> None:
         api.patch(f"{NODES}/{name}", {"metadata": {"annotations": {_BEFORE: None}}, "spec": spec})
 
 
-def movable_pods(api: Api, name: str) -> list[Object]:
+def evictable_pods(api: Api, name: str) -> list[Object]:
     pods = api.items("/api/v1/pods", fieldSelector=f"spec.nodeName={name},status.phase!=Succeeded,status.phase!=Failed")
     # A static pod's owner is the Node.
-    return [pod for pod in pods if not _owned_by(pod, "DaemonSet", "Node")]
+    return [pod for pod in pods if not _owned_by(pod, "Node")]
+
+
+def _movable_pods(api: Api, name: str) -> list[Object]:
+    return [pod for pod in evictable_pods(api, name) if not _owned_by(pod, "DaemonSet")]
 
 
 def _owned_by(pod: Object, *kinds: str) -> bool:
@@ -99,7 +103,9 @@ def _owned_by(pod: Object, *kinds: str) -> bool:
 
 def _gpu_jobs(api: Api, name: str) -> str | None:
     """A service never finishes, so it is not waited for."""
-    jobs = [qualified_name(pod) for pod in movable_pods(api, name) if _uses_gpu(pod) and not _owned_by(pod, *_SERVICES)]
+    jobs = [
+        qualified_name(pod) for pod in _movable_pods(api, name) if _uses_gpu(pod) and not _owned_by(pod, *_SERVICES)
+    ]
     return f"{some_of(jobs)} still running" if jobs else None
 
 
@@ -115,7 +121,7 @@ def _evict(api: Api, name: str, targets: set[str]) -> str | None:
     # Without a kubelet, nothing ever confirms that an evicted pod has ended.
     confirms = node is not None and not_ready(node) is None
     staying = []
-    pods = {pod["metadata"]["uid"]: pod for pod in (movable_pods(api, name) if node else ())}
+    pods = {pod["metadata"]["uid"]: pod for pod in (_movable_pods(api, name) if node else ())}
     if not targets:
         targets.update(pods)
     for pod in (pod for uid, pod in pods.items() if uid in targets):

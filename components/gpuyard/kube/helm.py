@@ -19,13 +19,14 @@ def make_way_for(api: Api, namespace: str, name: str, description: str, version:
     if not history:
         return
     releases = [_release_in(secret) for secret in history]
-    # Helm overwrites the description of a revision that fails.
-    if all(release["info"].get("description") != description for release in releases):
+    # Only a revision that has succeeded has its description.
+    cut_short = [release["info"]["status"] for release in releases] in (["pending-install"], ["failed"])
+    if not cut_short and all(release["info"].get("description") != description for release in releases):
         raise Failure(
             f"the Helm release {namespace}/{name} is not this site's. Set its mode to existing, or uninstall it."
         )
     running = releases[-1]["chart"]["metadata"]["version"]
-    if version and running.removeprefix("v") != version.removeprefix("v"):
+    if version and not cut_short and running.removeprefix("v") != version.removeprefix("v"):
         raise Failure(
             f"the release {namespace}/{name} runs {running}, and the site says {version}. Run once with {running}: "
             "only an upgrade updates the chart's CRDs."

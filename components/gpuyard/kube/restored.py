@@ -5,17 +5,18 @@ from collections.abc import Collection, Mapping
 from gpuyard.kube.api import Api, labels_of
 from gpuyard.kube.nodes import NODES, SERVER_LABEL, delete_node, internal_addresses
 from gpuyard.render.nodes import WantedNode
-from gpuyard.site.labels import KIND_LABEL
 from gpuyard.waiting import Report
 
 
-def clear_stale_nodes(api: Api, wanted: Mapping[str, WantedNode], spared: Collection[str], report: Report) -> None:
-    """Removes our hosts that have left or changed since, and what would keep a rebuilt one out."""
-    for found in api.items(NODES, labelSelector=KIND_LABEL):
-        name = found["metadata"]["name"]
-        if name in spared:
+def clear_stale_nodes(
+    api: Api, wanted: Mapping[str, WantedNode], gone: Collection[str], running: str, report: Report
+) -> None:
+    """Removes what has left or changed since, and what would keep a rebuilt host out. Others' workers stay."""
+    for found in api.items(NODES):
+        name, role = found["metadata"]["name"], "server" if SERVER_LABEL in labels_of(found) else "agent"
+        node = wanted.get(name)
+        if name == running or not (node or name in gone or role == "server"):
             continue
-        node, role = wanted.get(name), "server" if SERVER_LABEL in labels_of(found) else "agent"
         if node is None or node.role != role or node.address not in internal_addresses(found):
             report(f"{name}: deleting the Node that it had then")
             delete_node(api, name, report)

@@ -10,7 +10,7 @@ from gpuyard.render.nodes import WantedNode
 from gpuyard.site.labels import kubelet_may_set
 
 CONFIG_FILE = "/etc/rancher/rke2/config.yaml"
-# A running node reads none of this again, so the file may change under it.
+# RKE2 reads labels and taints only when the node first registers, so this file may change under a live node.
 REGISTRATION_FILE = "/etc/rancher/rke2/config.yaml.d/50-gpuyard-registration.yaml"
 
 _HEADER = "# Written by gpuyard. Change the site, not this file.\n"
@@ -29,39 +29,38 @@ def manifest_files(node: WantedNode) -> tuple[str, ...]:
 
 
 def settings(node: WantedNode) -> dict[str, Any]:
-    """What only a restart applies."""
+    """What only a restart applies. A running node knows the servers' own addresses, and no longer needs `server`."""
     return {key: value for key, value in node.config.items() if key != "server"}
 
 
-def registration(node: WantedNode) -> dict[str, Any]:
-    """A running node has learnt the servers' own addresses, and no longer needs `server`."""
+def registration(node: WantedNode) -> dict[str, list[str]]:
     labels = [f"{key}={value}" for key, value in sorted(node.labels.items()) if kubelet_may_set(key)]
-    optional = {"node-taint": [str(taint) for taint in node.taints], "server": node.config.get("server")}
-    return {"node-label": labels} | {key: value for key, value in optional.items() if value}
+    return {"node-label": labels} | ({"node-taint": [str(taint) for taint in node.taints]} if node.taints else {})
 
 
 def node_files(node: WantedNode, secret: Callable[[str], str]) -> dict[str, str]:
     """Content by path. A host's files are compared with these byte for byte, so the layout must never change."""
     files = {
-        CONFIG_FILE: file_text(with_secrets(settings(node), secret)),
-        REGISTRATION_FILE: file_text(registration(node)),
+        CONFIG_FILE: _file_text(with_secrets(node.config, secret)),
+        REGISTRATION_FILE: _file_text(registration(node)),
     }
     if node.chart_values:
         charts = sorted(with_secrets(node.chart_values, secret).items())
-        files[chart_values_file(node)] = file_text(*(_chart_config(*chart) for chart in charts))
+        files[chart_values_file(node)] = _file_text(*(_chart_config(*chart) for chart in charts))
     if node.vip:
-        files[kube_vip_file(node)] = file_text(*kube_vip_manifests(node.endpoint, node.vip))
+        files[kube_vip_file(node)] = _file_text(*kube_vip_manifests(node.endpoint, node.vip))
     return files
 
 
-def file_text(*documents: Mapping[str, Any]) -> str:
+def _file_text(*documents: Mapping[str, Any]) -> str:
     return _HEADER + "---\n".join(map(_yaml, documents))
 
 
 def with_settings(text: str, changed: Mapping[str, Any]) -> str:
-    """Replaces some lines of one of these files, and nothing else."""
-    lines = {key: _yaml({key: value}) for key, value in changed.items()}
-    return "".join(lines.get(line.partition(":")[0], line) for line in text.splitlines(keepends=True))
+    """Our config.yaml with these keys set, or left out for None, and nothing else changed."""
+    lines = {line.partition(":")[0]: f"{line}\n" for line in text.removeprefix(_HEADER).split("\n") if line}
+    lines |= {key: "" if value is None else _yaml({key: value}) for key, value in changed.items()}
+    return _HEADER + "".join(line for _, line in sorted(lines.items()))
 
 
 def _chart_config(chart: str, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -37,8 +37,8 @@ class WantedNode(Model):
     driver: DriverSource | None = None
     version: str
     endpoint: str
-    # A server's certificates keep these names, so that clients can follow a move in their own time.
-    former_endpoints: tuple[str, ...] = ()
+    # After a move, all that a server has had, oldest first. Its certificates keep them, for clients that lag behind.
+    endpoints: tuple[str, ...] = ()
     vip: Vip | None = None
     # Its servers are someone else's.
     guest: bool = False
@@ -96,13 +96,13 @@ def wanted_nodes(
     servers = {name: site.hosts[name].address for name in sorted(site.servers, key=lambda s: (s != founder, s))}
     charts = chart_values(rke2, conflicts)
     endpoint, vip = endpoint_address(site, rke2), rke2.endpoint.vip if rke2.endpoint else None
-    known_as = {member.name: {member.endpoint, *member.former_endpoints} for member in live}
+    earlier = {member.name: member.endpoints or (member.endpoint,) for member in live}
     nodes = {}
     for name in (*servers, *sorted(pool_of.keys() - servers.keys())):
         host, pool_name = site.hosts[name], pool_of.get(name)
         pool = site.node_pools[pool_name] if pool_name else None
         labels = host.labels | {KIND_LABEL: host.kind} | (pool_labels(pool_name, pool) if pool_name and pool else {})
-        former = tuple(sorted(known_as.get(name, set()) - {endpoint}))
+        known_as = tuple(dict.fromkeys([*earlier.get(name, ()), endpoint]))
         nodes[name] = WantedNode(
             cluster=site.name,
             name=name,
@@ -115,12 +115,12 @@ def wanted_nodes(
             driver=pool.gpu.driver.source if pool and pool.gpu else None,
             version=rke2.version,
             endpoint=endpoint,
-            former_endpoints=former,
+            endpoints=known_as if known_as[1:] else (),
             vip=vip if name in servers else None,
             guest=guests,
             founder=name == founder,
             peers={peer: address for peer, address in servers.items() if peer != name} if name in servers else {},
-            config=node_config(site, rke2, name, pool_name, name == founder, former, conflicts),
+            config=node_config(site, rke2, name, pool_name, name == founder, known_as, conflicts),
             chart_values=charts if name in servers else {},
             labels=labels,
             taints=tuple(sorted(pool.all_taints, key=str)) if pool else (SERVER_TAINT,),

@@ -1,6 +1,6 @@
 """One node's RKE2 configuration: what is derived, with the passthroughs laid over it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from ipaddress import ip_network
 from typing import Any
@@ -36,9 +36,15 @@ def endpoint_address(site: Site, rke2: Rke2) -> str:
 
 
 def node_config(
-    site: Site, rke2: Rke2, name: str, pool: str | None, founder: bool, former: Iterable[str], conflicts: list[Finding]
+    site: Site,
+    rke2: Rke2,
+    name: str,
+    pool: str | None,
+    founder: bool,
+    known_as: Sequence[str],
+    conflicts: list[Finding],
 ) -> dict[str, Any]:
-    config = _derived(site, rke2, name, founder, former)
+    config = _derived(site, rke2, name, founder, known_as)
     accepted = SERVER_KEYS if name in site.servers else AGENT_KEYS
     given: dict[str, tuple[Place, Any]] = {}
     for owner, layer in _layers(site, rke2, name, pool):
@@ -66,7 +72,7 @@ def chart_values(rke2: Rke2, conflicts: list[Finding]) -> dict[str, Any]:
     return dict(merge(derived, rke2.chart_values, ("rke2", "chartValues"), lambda _: "Remove it", conflicts))
 
 
-def _derived(site: Site, rke2: Rke2, name: str, founder: bool, former: Iterable[str]) -> dict[str, Any]:
+def _derived(site: Site, rke2: Rke2, name: str, founder: bool, known_as: Sequence[str]) -> dict[str, Any]:
     endpoint = endpoint_address(site, rke2)
     config: dict[str, Any] = {"node-name": name, "node-ip": [site.hosts[name].address]}
     if not founder:
@@ -76,7 +82,10 @@ def _derived(site: Site, rke2: Rke2, name: str, founder: bool, former: Iterable[
     return config | {
         "token": {"secret": SERVER_TOKEN},
         "agent-token": {"secret": AGENT_TOKEN},
-        "tls-san": sorted({endpoint, *former, *(rke2.endpoint.aliases if rke2.endpoint else ())}),
+        "tls-san": [
+            known_as[0],
+            *sorted({*known_as, *(rke2.endpoint.aliases if rke2.endpoint else ())} - {known_as[0]}),
+        ],
         "cni": [rke2.cni],
         "cluster-cidr": [rke2.pod_cidr],
         "service-cidr": [rke2.service_cidr],

@@ -72,5 +72,9 @@ class AdminLogin:
         if due := ends - datetime.now(UTC) < _RENEWABLE:
             reason = f"the stored kubeconfig expires on {ends:%Y-%m-%d}, so this run looks for a newer one"
             remedy = "If this warning stays, the servers' certificates end then too: `gpuyard rotate SITE certificates`"
+            if ends < datetime.now(UTC):
+                remedy = (
+                    "If this warning stays, restart rke2-server by hand on each server: that renews its certificates"
+                )
             self._run.enforce([Finding(("rke2",), reason, remedy, severity="warning")])
         return due

@@ -99,7 +99,7 @@ class Fleet:
         task = LeaveCluster(
             node=self.plan.leaving[name],
             access=self._login.access,
-            lost=site.hosts[name].state == "lost",
+            lost=name in self.plan.dead,
             servers=tuple(sorted(site.hosts[server].address for server in site.servers)),
         )
         secrets = {**named_by(task.node.ssh, self._secrets), **self._login.secrets(after, self._servers_done)}
@@ -137,10 +137,9 @@ class Fleet:
             cluster=self._site.name, rotation=rotation, servers=self.logins(servers), agents=self.logins(live - servers)
         )
         tokens = {key: self._secrets[key] for key in (AGENT_TOKEN, *([SERVER_TOKEN] if servers else ()))}
-        before, asked = self._run.previous.last_request(RotateTokens, name), self._run.job == "tokens"
-        done = before is not None and before.rotation == rotation and not asked
+        done = self._run.previous.tokens_handed_over(self._name) == rotation
         secrets = named_by(task, self._secrets) | tokens
-        return [self._run.command(name, task, self._owner, secrets=secrets, depends_on=after, again=asked, frozen=done)]
+        return [self._run.command(name, task, self._owner, secrets=secrets, depends_on=after, frozen=done)]
 
     def _census(self, after: After) -> After:
         """Once, before the first worker joins. A pool that is used alone cannot tell which hosts are unused."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
-from gpuyard.change.jobs import Job
+from gpuyard.change.jobs import Job, refuse_holds
 from gpuyard.change.ledger import Ledger
 from gpuyard.change.plan import Plan, plan_change
 from gpuyard.render.karpenter import NODE_POOL_TYPE
@@ -15,6 +15,7 @@ from gpuyard.site import Site
 from gpuyard.tasks.nodes import JoinNode, LeaveCluster
 from gpuyard.tasks.pools import MarkNodes, RequireKarpenter
 from gpuyard.tasks.protocol import ATTEMPT, REQUEST, TASK, Outcome, Task
+from gpuyard.tasks.tokens import RotateTokens
 
 LEDGER_KIND = "ledger"
 TaskT = TypeVar("TaskT", bound=Task)
@@ -61,7 +62,7 @@ class History:
     @cached_property
     def members(self) -> dict[str, WantedNode]:
         """The nodes that have joined and not left, as they last finished a change."""
-        nodes = (JoinNode.model_validate_json(request).node for request in self._done(JoinNode.kind))
+        nodes = (_as_it_runs(step) for (kind, _), step in self.steps.items() if kind == JoinNode.kind and step.ok)
         # A run that fails deletes nothing, so the Command of a node that has left may still be there.
         return {node.name: node for node in nodes if node.life > self.ended_lives.get(node.name, -1)}
 
@@ -87,7 +88,15 @@ class History:
         is_ours: Callable[[WantedNode], bool] = lambda _: True,
     ) -> Plan:
         members = {name: node for name, node in self.members.items() if name in wanted or is_ours(node)}
-        return plan_change(site, members, wanted, self.ledger(owner), self.ended_lives, job)
+        plan = plan_change(site, members, wanted, self.ledger(owner), self.ended_lives, job)
+        if plan.ledger.rotations.tokens != self.tokens_handed_over(owner):
+            plan.findings.extend(refuse_holds(plan.held))
+        return plan
+
+    def tokens_handed_over(self, owner: str) -> int:
+        """The last rotation whose tokens have reached every host."""
+        done = self.last_request(RotateTokens, f"{owner}/rotate-tokens")
+        return done.rotation if done else 0
 
     @cached_property
     def pool_sources(self) -> dict[str, str]:
@@ -100,6 +109,11 @@ class History:
 
     def _done(self, kind: str) -> list[str]:
         return [step.request for (its_kind, _), step in self.steps.items() if its_kind == kind and step.ok]
+
+
+def _as_it_runs(step: Step) -> WantedNode:
+    node, version = JoinNode.model_validate_json(step.request).node, Outcome.read(step.stdout).version
+    return node.model_copy(update={"version": version}) if version else node
 
 
 def _life(step: Step) -> int:

@@ -29,10 +29,10 @@ class JoinNode(NodeTask):
     def perform(self, context: Context) -> str:
         api = self.access.open(context) if self.node.role == "agent" else None
         try:
-            converge(self.node, context.secrets, api, self._was_member(context), context.report)
+            version = converge(self.node, context.secrets, api, self._was_member(context), context.report)
         except NoLogin as failure:
             raise Failure(f"{failure} {GO_ON}." if self._was_member(context) else str(failure)) from None
-        return Outcome(ok=True, life=self.node.life).encode()
+        return Outcome(ok=True, life=self.node.life, version=None if version == self.node.version else version).encode()
 
     def _was_member(self, context: Context) -> bool:
         return context.previous.ok and (context.previous.life or 0) == self.node.life

@@ -28,6 +28,8 @@ class Outcome(Model):
     cluster: str | None = None
     # Which life of its host a node's outcome is about.
     life: int | None = None
+    # The release of a node that was adopted at an older one than the site's.
+    version: str | None = None
 
     @classmethod
     def read(cls, stdout: str | None) -> "Outcome":

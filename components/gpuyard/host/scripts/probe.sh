@@ -40,6 +40,7 @@ rpm -q --quiet rke2-common && fact rke2_rpm yes
 [[ -d $DATA_DIR/agent/etc || -d $DATA_DIR/server/db ]] && fact rke2_data yes
 [[ -d $DATA_DIR/server/db/etcd/member/wal ]] && fact etcd_data yes
 facts claim <"$CLAIM_FILE"
+[[ -r /etc/rancher/rke2/config.yaml ]] && fact settings "$(grep -av '^server:' /etc/rancher/rke2/config.yaml | sha256sum)"
 for file in /etc/rancher/rke2/config.yaml /etc/rancher/rke2/config.yaml.d/*.y*ml "$DATA_DIR"/server/manifests/gpuyard-*.yaml; do
   [[ -f $file ]] && digest=$(sha256sum <"$file") && fact files "${digest%% *} $file"
 done

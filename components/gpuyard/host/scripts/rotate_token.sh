@@ -3,14 +3,14 @@
 #
 # That request is also the only one that stores the password file in etcd, and RKE2 does not start again with a file
 # that is newer than etcd's. So the agents' new token goes into the file first.
-passwords=$DATA_DIR/server/cred/passwd
+cd "$DATA_DIR/server" || exit
 umask 077
-cp -p "$passwords" "$passwords.before"
-trap '(($? == 0)) || cp -p "$passwords.before" "$passwords"; rm -f "$passwords.before"' EXIT
+# Older snapshots can be restored only with the tokens of their time.
+kept=$(mktemp -d "tokens-until-$(date -u +%Y%m%dT%H%M%SZ).XXX")
+cp -pL token agent-token cred/passwd "$kept"
+trap '(($? == 0)) || { cp -p "$kept/passwd" cred/passwd && cp -p "$kept/token" token && rm -r "$kept"; }' EXIT
 {
-  grep -v ',node,node,[^,]*$' "$passwords.before"
+  grep -v ',node,node,[^,]*$' "$kept/passwd"
   printf '%s\n' "$AGENT_ENTRY"
-} >"$passwords"
-cp -p "$DATA_DIR/server/token" "$DATA_DIR/server/token-until-$(date -u +%Y%m%dT%H%M%SZ)"
-curl -fsS --noproxy '*' --cacert "$DATA_DIR/server/tls/server-ca.crt" --config - --request PUT \
-  https://localhost:9345/v1-rke2/token
+} >cred/passwd
+curl -fsS --noproxy '*' --cacert tls/server-ca.crt --config - --request PUT https://localhost:9345/v1-rke2/token

@@ -60,7 +60,6 @@ class Bootstrap:
 
     def rotate(self, token: str) -> None:
         old = self.passwords()
-        self.stored(old["server"])
         follows = old["node"] == old["server"] and not self._config.text("agent-token")
         self._set_passwords({"node": token if follows else old["node"], "server": token})
         self.save(token)

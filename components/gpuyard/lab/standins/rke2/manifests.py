@@ -31,7 +31,7 @@ class Manifests:
 
     def apply_changes(self) -> None:
         for file in sorted(self._folder.glob("*.yaml")):
-            if self._applied.get(file) != (text := file.read_text()):
+            if self._applied.get(file) != (text := file.read_text()) and not Path(f"{file}.skip").exists():
                 self._apply_file(file.stem, [each for each in yaml.safe_load_all(text) if each])
                 self._applied[file] = text
 

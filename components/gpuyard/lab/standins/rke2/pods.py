@@ -47,6 +47,7 @@ def control_plane(pki: Pki, address: str, service_cidr: str, kubeconfig: Path) -
         "--service-account-issuer=https://kubernetes.default.svc",
         "--authorization-mode=Node,RBAC",
         "--allow-privileged",
+        "--watch-cache=false",  # it starts sooner, and idles more cheaply
         "--feature-gates=WatchList=false",  # this etcd cannot serve streaming lists
     ]
     client = [f"--kubeconfig={kubeconfig}", "--secure-port=0"]
