@@ -65,6 +65,7 @@ class Ledger(Model):
     # Only a count that has been lowered makes a member leave.
     replicas: dict[str, int] = {}
     rotations: Rotations = Rotations()
+    restores: int = 0
 
 
 def _restart_digest(node: WantedNode) -> str:

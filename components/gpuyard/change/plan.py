@@ -100,6 +100,7 @@ def plan_change(
             version=version,
             replicas={name: count for name, count in counts.items() if count is not None},
             rotations=rotations,
+            restores=ledger.restores + (job == "restored"),
         ),
         nodes=nodes,
         held=held,

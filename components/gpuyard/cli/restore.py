@@ -30,7 +30,7 @@ def run(site: str, snapshot: str | None, in_s3: bool, confirmed: str | None) -> 
             confirm_name(stack, applies, confirmed)
         else:
             _restore(stack, plan, Source(snapshot, file, in_s3), applies, confirmed)
-        # The second run reads what the snapshot holds of our releases and NodePools, and puts them back.
+        # The second run puts back the releases and NodePools, which the snapshot may lack or have older.
         up = ("up", "--yes", "--skip-preview")
         if not (stack.call(*up, job="restored") and stack.call(*up, "--refresh")):
             raise Failure(f"the snapshot is restored. Mend the above, and run `gpuyard restore {site} --finish`.")

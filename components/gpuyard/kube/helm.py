@@ -21,7 +21,9 @@ def make_way_for(api: Api, namespace: str, name: str, description: str, version:
     releases = [_release_in(secret) for secret in history]
     # Only a revision that has succeeded has its description.
     cut_short = [release["info"]["status"] for release in releases] in (["pending-install"], ["failed"])
-    if not cut_short and all(release["info"].get("description") != description for release in releases):
+    if not cut_short and all(
+        release["info"].get("description", "").partition(",")[0] != description for release in releases
+    ):
         raise Failure(
             f"the Helm release {namespace}/{name} is not this site's. Set its mode to existing, or uninstall it."
         )

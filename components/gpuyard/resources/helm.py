@@ -63,6 +63,7 @@ def helm_release(
         # Without it, Helm keeps the old values when the last one is taken out of the site.
         reset_values=True,
         timeout=seconds(timeout),
-        description=description,
+        # A refresh does not notice that a snapshot has brought older values back, so this makes for an upgrade.
+        description=description + (f", after restore {count}" if (count := run.previous.restores) else ""),
         opts=cluster.options(parent, [reclaimed]),
     )

@@ -93,6 +93,11 @@ class History:
             plan.findings.extend(refuse_holds(plan.held))
         return plan
 
+    @cached_property
+    def restores(self) -> int:
+        ledgers = (step.request for (kind, _), step in self.steps.items() if kind == LEDGER_KIND)
+        return sum(Ledger.model_validate_json(ledger).restores for ledger in ledgers)
+
     def tokens_handed_over(self, owner: str) -> int:
         """The last rotation whose tokens have reached every host."""
         done = self.last_request(RotateTokens, f"{owner}/rotate-tokens")
