@@ -10,7 +10,7 @@ import pytest
 from gpuyard.kube.gpus import advertised
 from gpuyard.lab.workloads import node_of, nodes_by_name, start_pod
 from support.life import GPUS, SERVERS, STACK, TRAINING, UPGRADE, new_life
-from support.sites import REMOVE
+from support.sites import REMOVE, ROOT
 from support.stacks import apply, changed, has_rke2, must, must_fail, output, put, starts, up
 
 CONFIG = "/etc/rancher/rke2/config.yaml"
@@ -91,7 +91,7 @@ def test_a_former_agent_replaces_a_server(life, lab):
     assert (life.etcd_members(), has_rke2(lab, "cp-3")) == (["cp-1", "cp-2", "gpu-03"], False)
 
 
-def test_a_new_key_restarts_nothing_and_another_path_or_order_changes_nothing(life, lab):
+def test_a_new_key_restarts_nothing_and_another_path_order_or_version_changes_nothing(life, lab):
     if "keyFile" not in life.site["ssh"]:
         pytest.skip("the site names no ssh.keyFile")
     before, key = life.starts(["cp-1", "gpu-01"]), lab.folder / "other-key"
@@ -100,7 +100,11 @@ def test_a_new_key_restarts_nothing_and_another_path_or_order_changes_nothing(li
     assert life.starts(before) == before
     life.edit({"hosts": dict(reversed(life.site["hosts"].items()))})
     shutil.copytree(lab.project, lab.folder / "elsewhere", symlinks=True)
-    lab.run("pulumi", "preview", "--cwd", lab.folder / "elsewhere", "--stack", STACK, "--expect-no-changes")
+    newer = shutil.copytree(ROOT / "components", lab.folder / "newer")
+    (newer / "gpuyard-99.0.dist-info").mkdir()
+    (newer / "gpuyard-99.0.dist-info/METADATA").write_text("Metadata-Version: 2.1\nName: gpuyard\nVersion: 99.0\n")
+    preview = ("pulumi", "preview", "--cwd", lab.folder / "elsewhere", "--stack", STACK, "--expect-no-changes")
+    lab.run("env", f"PYTHONPATH={newer}", *preview)
 
 
 def test_a_run_that_is_killed_again_and_again_converges(life, lab):

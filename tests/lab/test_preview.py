@@ -1,12 +1,16 @@
 """Previews on the real engine, in a lab with no host and no cluster."""
 
 import json
+import os
 
 import pytest
 import yaml
 
+from gpuyard.change.fingerprint import fingerprint
 from gpuyard.lab.build import empty_lab
-from support.sites import ROOT, local, stack
+from gpuyard.render.node_files import node_files
+from gpuyard.site.source import read_site
+from support.sites import ROOT, local, rendered, stack
 from support.stacks import must, must_fail, pulumi, use_program
 
 
@@ -82,3 +86,20 @@ def test_the_policy_pack_judges_other_programs(lab, rule):
     lab.run("pulumi", "stack", "init", rule)
     lab.run("pulumi", "config", "set", "--path", "pulumi:disable-default-providers[0]", "aws")
     assert f"[mandatory]  {rule}" in must_fail(pulumi(lab, "preview", "--policy-pack", "policies"))
+
+
+def test_this_version_asks_of_a_site_just_what_earlier_ones_did(lab):
+    """Otherwise upgrading gpuyard would show as a change. A new resource may be added to the file; see docs/lab.md."""
+    pinned = ROOT / "tests/lab/pinned/resources.json"
+    lab.configure("pinned", read_site(pinned.with_name("site.yaml")).document)
+    steps = [step["newState"] for step in json.loads(lab.run("pulumi", "preview", "--json").stdout)["steps"]]
+    found = {
+        step["urn"].split("::", 2)[2]: fingerprint(step.get("inputs", {}))
+        for step in steps
+        if "::default_" not in step["urn"] and not step["type"].startswith("pulumi:providers")
+    }
+    nodes = rendered(read_site(pinned.with_name("site.yaml")).document).nodes
+    found |= {f"files of {name}": fingerprint(node_files(node, str)) for name, node in nodes.items()}
+    if os.environ.get("GPUYARD_PIN"):
+        pinned.write_text(json.dumps(found, indent=2, sort_keys=True) + "\n")
+    assert found == json.loads(pinned.read_text())
