@@ -38,6 +38,8 @@ lint: .venv/.dev
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit("gpuyard needs Python 3.11 or later: make PYTHON=python3.12" if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv .venv
+	@# Pulumi runs `pip list` in every preview, and an old pip takes a second for it.
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --upgrade pip
 
 .venv/.product: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing gpuyard into .venv: about half a minute."

@@ -109,6 +109,7 @@ def test_a_new_state_takes_the_cluster_back_with_no_restart(life, lab):
     before = life.starts([*SERVERS, "app-1", "gpu-02"])
     operator = lab.get("deployment", "gpu-operator", "--namespace=gpu-operator")["metadata"]["uid"]
     lab.run("pulumi", "stack", "rm", "--yes", "--force", "--preserve-config")
+    lab.run("pulumi", "stack", "init", STACK)
 
     # It would pick gpu-01, which is free, and take the live gpu-02 for a spare.
     assert "takes for unused hosts: gpu-02" in must_fail(life.up({"hosts.gpu-01.state": "present"}))

@@ -46,7 +46,7 @@ def main(folder: Path, runtime: str, balanced: str) -> None:
             _keep(running, [*_KWOK, f"--kubeconfig={kubeconfig}"], True)
         except Failure as error:
             print(error, flush=True)
-        time.sleep(1)
+        time.sleep(1.5)
 
 
 def _keep(running: dict[str, subprocess.Popen[bytes]], command: list[str], wanted: bool) -> None:

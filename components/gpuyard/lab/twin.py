@@ -25,6 +25,7 @@ class Lab:
     def __init__(self, folder: Path, sandbox: Sandbox) -> None:
         self.folder, self.sandbox = folder, sandbox
         self.project, self.environment = folder / "project", environment(folder)
+        self._selected: str | None = None
 
     @classmethod
     def find(cls, folder: Path) -> "Lab | None":
@@ -66,8 +67,10 @@ class Lab:
 
     def configure(self, stack: str, site: dict[str, Any]) -> None:
         """Selects a stack, new or not, and gives it this site."""
-        self.run("pulumi", "stack", "select", "--create", stack)
         file = self.project / "stacks" / f"Pulumi.{stack}.yaml"
+        if stack != self._selected or not file.exists():
+            self.run("pulumi", "stack", "select", "--create", stack)
+        self._selected = stack
         settings = (yaml.safe_load(file.read_text()) if file.exists() else None) or {}
         settings["config"] = (settings.get("config") or {}) | {SITE_KEY: json.loads(json.dumps(site))}
         file.write_text(yaml.safe_dump(settings, sort_keys=False))

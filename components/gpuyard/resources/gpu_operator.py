@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pulumi
-from pulumi_kubernetes.core.v1 import NamespacePatch
 from pulumi_kubernetes.helm.v3 import Release
 
 from gpuyard.change.warnings import operator_fingerprint, operator_restarts
@@ -64,15 +63,7 @@ class GpuOperator(pulumi.ComponentResource):
                 self._run.enforce([operator_restarts()])
             surveyed = self._survey(survey, again=not installed)
             # A patch, since the namespace may be there already, with the user's pull secrets in it.
-            namespace = NamespacePatch(
-                name,
-                metadata={
-                    "name": settings.namespace,
-                    "labels": NAMESPACE_LABELS,
-                    "annotations": {"pulumi.com/patchForce": "true"},
-                },
-                opts=args.cluster.options(self, [surveyed]),
-            )
+            namespace = _namespace_patch(name, settings.namespace, args.cluster.options(self, [surveyed]))
             self.release = helm_release(
                 name,
                 rendered,
@@ -119,3 +110,10 @@ class GpuOperator(pulumi.ComponentResource):
                     access=access, pool=name, selector=selector, cards=cards, taints=taints, timeout=timeout
                 )
                 check(f"{name}/pool-gpus", task, [pool.gpu.driver.source, revision])
+
+
+def _namespace_patch(name: str, namespace: str, opts: pulumi.ResourceOptions) -> pulumi.Resource:
+    """By its token: importing the SDK's core.v1 would add half a second to every preview."""
+    metadata = {"name": namespace, "labels": NAMESPACE_LABELS, "annotations": {"pulumi.com/patchForce": "true"}}
+    inputs = {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
+    return pulumi.CustomResource("kubernetes:core/v1:NamespacePatch", name, inputs, opts)

@@ -1,5 +1,6 @@
 """Runs the task that the environment names."""
 
+import gc
 import json
 import os
 import signal
@@ -37,6 +38,7 @@ _LONGEST_DEFERRED_ERROR = 6000
 
 
 def main() -> int:
+    gc.set_threshold(100_000)  # or a fifth of a short task goes on collecting while libraries load
     task = next(kind for kind in _TASKS if kind.kind == os.environ[TASK]).model_validate_json(os.environ[REQUEST])
     secrets: dict[str, str] = json.loads(sys.stdin.read() or "{}")
     context = Context(

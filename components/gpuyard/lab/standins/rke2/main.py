@@ -112,12 +112,12 @@ def _start_etcd(config: Config, pki: Pki, version: str) -> None:
 
 def _repeat(*duties: Callable[[], None]) -> None:
     while True:
-        time.sleep(1)
         for duty in duties:
             try:
                 duty()
             except (OSError, Refused) as error:
                 print(f'level=error msg="{error}"')
+        time.sleep(3)
 
 
 def _node(config: Config, version: str) -> dict[str, Any]:

@@ -28,7 +28,9 @@ def etcd(name: str, address: str, data: Path, members: str | None) -> list[str]:
         f"--initial-cluster={members or f'{name}={peer}'}",
         f"--initial-cluster-state={'existing' if members else 'new'}",
         "--election-timeout=3000",
-        "--heartbeat-interval=200",
+        "--heartbeat-interval=500",
+        "--backend-batch-interval=1s",
+        "--unsafe-no-fsync",
     ]
 
 
@@ -50,7 +52,7 @@ def control_plane(pki: Pki, address: str, service_cidr: str, kubeconfig: Path) -
         "--watch-cache=false",  # it starts sooner, and idles more cheaply
         "--feature-gates=WatchList=false",  # this etcd cannot serve streaming lists
     ]
-    client = [f"--kubeconfig={kubeconfig}", "--secure-port=0"]
+    client = [f"--kubeconfig={kubeconfig}", "--secure-port=0", "--leader-elect-retry-period=4s"]
     controllers = ["kube-controller-manager", *client, f"--root-ca-file={tls / CA}", "--node-monitor-grace-period=30s"]
     return [api, controllers, ["kube-scheduler", *client]]
 
