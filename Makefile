@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 ALONE := tests/lab/test_leaves_nothing.py
+STORIES := tests/lab/test_day_two.py tests/lab/test_recovery.py
+LONGEST_FIRST := $(patsubst %,tests/lab/test_%.py,day_two others_cluster demo existing_cluster hosts)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
 .PHONY: setup demo lab-shell lab-down test stories lint
@@ -18,15 +20,17 @@ lab-down: .venv/.lab
 	@$(BIN)/gpuyard-lab down
 
 test: lint
-	$(BIN)/pytest tests/unit
+	$(BIN)/pytest tests/unit --numprocesses=2
 	$(BIN)/gpuyard-lab tools
-	$(BIN)/pytest tests/lab --verbose --numprocesses=2 --dist=loadfile --ignore=$(ALONE)
+	$(BIN)/pytest $(LONGEST_FIRST) $(filter-out $(LONGEST_FIRST) $(STORIES) $(ALONE),$(wildcard tests/lab/test_*.py)) \
+		--verbose --numprocesses=3 --dist=loadfile --no-loadscope-reorder
 	$(BIN)/pytest $(ALONE) --verbose
 
+# In the lab; or, with SITE and UPGRADE, on hosts of your own, which it wipes.
 stories: .venv/.dev
-	@test -n "$(SITE)" -a -n "$(UPGRADE)" || { echo "Usage: make stories SITE=FILE UPGRADE=RELEASE. It wipes the hosts in FILE: see docs/lab.md."; exit 2; }
+	@test -z "$(SITE)" || test -n "$(UPGRADE)" || { echo "With SITE, name a later RKE2 patch release as UPGRADE."; exit 2; }
 	GPUYARD_STORY_SITE="$(abspath $(SITE))" GPUYARD_STORY_UPGRADE="$(UPGRADE)" \
-		$(BIN)/pytest tests/lab/test_day_two.py tests/lab/test_recovery.py --verbose --exitfirst
+		$(BIN)/pytest $(STORIES) --verbose --exitfirst $(if $(SITE),,--numprocesses=2 --dist=loadfile)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

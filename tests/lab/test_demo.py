@@ -10,9 +10,9 @@ import yaml
 from gpuyard.kube.gpus import advertised
 from gpuyard.lab.project import overlaid
 from gpuyard.lab.twin import Lab
-from gpuyard.lab.workloads import eventually, nodes_by_name
+from gpuyard.lab.workloads import eventually, node_of, nodes_by_name, start_pod
 from support.sites import REMOVE, ROOT, local
-from support.stacks import changed, must, must_fail, output, pulumi, starts, state, up, use_program
+from support.stacks import changed, gpuyard, has_rke2, must, must_fail, output, pulumi, starts, state, up, use_program
 
 MEMBERS = ["app-1", "cp-1", "cp-2", "cp-3", "gpu-01", "gpu-02"]
 
@@ -149,3 +149,24 @@ def test_destroy_leaves_the_cluster_running(lab):
     assert lab.get("nodepool", "burst")["spec"]["limits"] == {"nvidia.com/gpu": "4"}
     assert lab.get("deployment", "gpu-operator", "--namespace=gpu-operator")["status"]["readyReplicas"] == 1
     assert [starts(lab, host) for host in MEMBERS] == [1] * 6
+
+
+def test_the_next_up_takes_it_all_back_and_can_change_it(lab):
+    def identities():
+        return [each["metadata"]["uid"] for each in lab.get("deployments,nodepools", "--all-namespaces")["items"]]
+
+    before = identities()
+    lab.configure("local", overlaid(local({"nodePools.burst.karpenter.limits": {"nvidia.com/gpu": "2"}})))
+    must(up(lab))
+    assert (identities(), [starts(lab, host) for host in MEMBERS]) == (before, [1] * 6)
+    assert lab.get("nodepool", "burst")["spec"]["limits"] == {"nvidia.com/gpu": "2"}
+
+
+def test_teardown_has_karpenter_delete_its_nodes_before_the_cluster_goes(lab):
+    start_pod(lab, "late", output(lab, "pools")["burst"])
+    launched = node_of(lab, "late")["metadata"]["name"]
+    said = must(gpuyard(lab, "teardown", "local", stdin="local\n"))
+    assert said.index("Karpenter still has burst-") < said.index("uninstalling")
+    log = (lab.folder / "controllers.log").read_text().splitlines()
+    assert any("deleted node" in line and launched in line for line in log)
+    assert [host for host in MEMBERS if has_rke2(lab, host)] == []

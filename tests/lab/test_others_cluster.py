@@ -163,14 +163,21 @@ def test_rotating_certificates_renews_the_kubeconfig(lab):
     must(up(lab, "--expect-no-changes"))
 
 
-def test_a_token_that_the_site_gives_must_be_new_before_it_is_rotated(lab):
+def test_given_tokens_are_rotated_only_to_new_values_and_the_agents_get_their_own(lab):
     said = must_fail(gpuyard(lab, "rotate", "theirs", "tokens", "--yes"))
     assert re.findall(r"- (rke2\.\w+)", said) == ["rke2.token", "rke2.agentToken"]
+    new = {"token": 'it\'s $(a) "new" one\\', "join": 'and, "another"'}
+    for name, value in new.items():
+        set_secret(lab, name, value)
+    must(gpuyard(lab, "rotate", "theirs", "tokens", "--yes"))
+    assert [their_token(lab, name).strip().split(":", 3)[3] for name in ("token", "agent-token")] == list(new.values())
 
 
 def test_a_minor_upgrade_is_undone_by_its_snapshot(lab):
+    lab.run("kubectl", "create", "configmap", "before")
     lab.configure("theirs", edited(ADOPTED, {"rke2.version": NEXT_MINOR}))
     must(up(lab))
+    lab.run("kubectl", "delete", "configmap", "before")
     lab.configure("theirs", ADOPTED)
     assert "`gpuyard restore`" in must_fail(up(lab))
     snapshot = json.loads(must(gpuyard(lab, "snapshot", "theirs", "--list", "--json")))[-1]
@@ -179,6 +186,7 @@ def test_a_minor_upgrade_is_undone_by_its_snapshot(lab):
     must(gpuyard(lab, "restore", "theirs", lab.folder / "copy", "--confirm", "theirs"))
 
     assert {node["status"]["nodeInfo"]["kubeletVersion"] for node in nodes_by_name(lab).values()} == {VERSION}
+    assert lab.get("configmap", "before")["metadata"]["name"] == "before"
 
 
 def test_a_worker_that_was_rebuilt_joins_again_under_its_old_name(lab):

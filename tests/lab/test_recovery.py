@@ -1,5 +1,9 @@
-"""One cluster's bad days, with real etcd members. Each story starts where the last one ended."""
+"""One cluster's bad days, with real etcd members. Each story starts where the last one ended.
 
+They take too long for `make test`, which has them on one server in test_others_cluster.py. `make stories` runs them.
+"""
+
+import hashlib
 import json
 
 import pytest
@@ -8,7 +12,7 @@ import yaml
 from gpuyard.kube.gpus import advertised
 from gpuyard.lab.workloads import eventually, nodes_by_name
 from support.life import SERVERS, STACK, TRAINING, new_life
-from support.stacks import has_rke2, must, must_fail, output, pulumi, state, up
+from support.stacks import has_rke2, must, must_fail, output, pulumi, set_secret, state, up
 
 WORKERS = ["app-1", "gpu-01"]
 
@@ -85,6 +89,19 @@ def test_a_snapshot_that_cannot_work_is_refused_while_the_cluster_still_runs(lif
     assert (life.starts(SERVERS), life.etcd_members()) == (before, SERVERS)
 
 
+def test_a_reset_that_fails_leaves_each_server_its_data(life, lab):
+    before, key = identity(lab), hashlib.sha256(config_of(lab, "cp-1")["token"].encode()).hexdigest()[:12]
+    no_database = f"/bootstrap/{key}".encode().ljust(4096)
+    (lab.folder / "hollow").write_bytes(no_database + hashlib.sha256(no_database).digest())
+    assert "cp-1 could not restore it" in must_fail(life.gpuyard("restore", lab.folder / "hollow", "--confirm", STACK))
+    for host in SERVERS:
+        lab.on_host(host, "systemctl", "start", "--no-block", "rke2-server")
+    for host in SERVERS:
+        lab.on_host(host, "systemctl", "start", "rke2-server")
+    eventually(lab, "the API answers", lambda: lab.run("kubectl", "get", "--raw=/readyz", check=False).returncode == 0)
+    assert (identity(lab), life.etcd_members("cp-1")) == (before, SERVERS)
+
+
 def test_a_restore_brings_back_what_was_there_and_keeps_todays_nodes(life, lab):
     lab.run("kubectl", "create", "configmap", "before")
     [snapshot] = json.loads(lab.run("gpuyard", "snapshot", STACK, "--json").stdout)
@@ -103,6 +120,28 @@ def test_a_restore_brings_back_what_was_there_and_keeps_todays_nodes(life, lab):
     assert lab.get("clusterpolicy", "cluster-policy")["spec"]["daemonsets"]["labels"]["since"] == "then"
     eventually(lab, "the GPUs are back", lambda: advertised(nodes_by_name(lab)["gpu-02"]) == life.cards)
     must(up(lab, "--expect-no-changes"))
+
+
+def test_without_a_quorum_one_server_is_restored_even_from_before_the_new_tokens(life, lab):
+    cluster = identity(lab)[0]
+    for host in SERVERS[1:]:
+        life.kill(host)
+        life.edit({f"hosts.{host}.state": "lost"})
+    assert "`gpuyard restore`" in must_fail(life.up({}))
+    for key, file in {"token": "token", "agentToken": "agent-token"}.items():
+        set_secret(lab, key, lab.on_host("cp-1", "sh", "-c", f"cat /var/lib/rancher/rke2/server/tokens-until-*/{file}"))
+        life.edit({f"rke2.{key}": {"secret": key}})
+    listed = json.loads(lab.run("gpuyard", "snapshot", STACK, "--list", "--json").stdout)
+
+    must(life.gpuyard("restore", listed[0]["name"], "--confirm", STACK))
+
+    assert (identity(lab)[0], life.etcd_members("cp-1")) == (cluster, ["cp-1"])
+    assert sorted(nodes_by_name(lab)) == ["app-1", "cp-1", "gpu-02"]
+    for host in SERVERS[1:]:
+        life.rebuild(host)
+        life.edit({f"hosts.{host}.state": "present"})
+    must(life.up({}))
+    assert life.etcd_members() == SERVERS
 
 
 def test_a_new_state_takes_the_cluster_back_with_no_restart(life, lab):

@@ -94,7 +94,7 @@ class Restore:
         if source.in_s3:
             return host, source.name
         if source.file:
-            path = f"{host.node.data_dir}/gpuyard-uploaded-snapshot"
+            path = _copies(host.node)[0]
             host.report(f"uploading {source.file}")
             with source.file.open("rb") as payload:
                 size = str(source.file.stat().st_size)
@@ -107,7 +107,7 @@ class Restore:
             host, path = servers[found[source.name].server], found[source.name].path
         # RKE2 keeps the cluster's keys in etcd under a name that is made from the token.
         key = f"/bootstrap/{digest(self.secrets[SERVER_TOKEN])[:12]}"
-        unpacked = f"{host.node.data_dir}/gpuyard-unpacked-snapshot"
+        unpacked = _copies(host.node)[1]
         said = host.shell.run("check_snapshot.sh", seconds=900, file=path, unpacked=unpacked, bootstrap_key=key)
         return host, said.removesuffix("\n")
 
@@ -131,6 +131,7 @@ class Restore:
             # If it has no data, and no `server`, it would found a cluster.
             self._point_at(first, others[0].node.address if others else first.node.endpoint)
             raise Failure(f"{first.node.name} could not restore it: {failure}\n{_HALF_DONE}") from None
+        first.shell.run("remove_files.sh", files="\n".join(_copies(first.node)))
         # Before any of them can come back with the old data, and claim the endpoint.
         for host in others:
             self._lay_down(host, first.node.address)
@@ -183,10 +184,11 @@ class Restore:
         health.await_node(api)
         write_file(host.shell, CONFIG_FILE, self._config_of(host))
         done, before = Claim.fulfilled(host.node, self.secrets), host.facts.claim
-        # A rotation of its certificates that was under way is still due.
-        due = (
-            before.model_dump(include={"certificates", "revision"})
-            if before and before.certificates != done.certificates
-            else {}
-        )
-        record(host.shell, done, restored=True, **due)
+        if before and before.certificates != done.certificates:
+            # A rotation that was under way is still due.
+            done = done.model_copy(update={"certificates": before.certificates, "revision": before.revision})
+        record(host.shell, done, restored=True)
+
+
+def _copies(node: WantedNode) -> tuple[str, str]:
+    return f"{node.data_dir}/gpuyard-uploaded-snapshot", f"{node.data_dir}/gpuyard-unpacked-snapshot"
