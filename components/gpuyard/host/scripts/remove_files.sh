@@ -1,3 +1,3 @@
 # shellcheck shell=bash
-mapfile -t files <<<"$FILES"
-rm -f -- "${files[@]}"
+mapfile -t paths <<<"$FILES"
+rm -f -- "${paths[@]}"
