@@ -2,6 +2,7 @@
 # The stories add the site's name, its servers and its pools.
 ssh:
   user: ops
+  keyFile: ~/.ssh/id_ed25519
 rke2:
   version: v1.35.7+rke2r1
   endpoint: {address: 192.0.2.10, vip: true}   # a free address on the network of the servers and gpu-03

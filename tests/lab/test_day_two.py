@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -95,7 +96,7 @@ def test_a_new_key_restarts_nothing_and_another_path_order_or_version_changes_no
     if "keyFile" not in life.site["ssh"]:
         pytest.skip("the site names no ssh.keyFile")
     before, key = life.starts(["cp-1", "gpu-01"]), lab.folder / "other-key"
-    shutil.copy(lab.project / os.path.expanduser(life.site["ssh"]["keyFile"]), key)  # noqa: PTH111
+    key.symlink_to(lab.project / Path(life.site["ssh"]["keyFile"]).expanduser())
     assert "gpu-operator" not in changed(must(life.up({"ssh.keyFile": str(key)})))
     assert life.starts(before) == before
     life.edit({"hosts": dict(reversed(life.site["hosts"].items()))})

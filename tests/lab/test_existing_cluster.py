@@ -13,7 +13,7 @@ from gpuyard.lab.project import overlaid
 from gpuyard.lab.workloads import node_of, nodes_by_name, start_pod
 from gpuyard.site.source import read_site
 from support.sites import REMOVE, ROOT, edited
-from support.stacks import apply, changed, must, must_fail, output, pulumi, set_secret, state, up, use_program
+from support.stacks import apply, changed, gpuyard, must, must_fail, output, pulumi, set_secret, state, up, use_program
 
 SITE = read_site(EXISTING_CLUSTER).document
 NO_KARPENTER = {"karpenter": REMOVE, "nodePools.burst": REMOVE}
@@ -119,14 +119,21 @@ def test_pools_leave_through_state_absent_and_may_then_be_deleted(lab):
     must(up(lab))
 
 
-def test_a_context_that_leads_to_another_cluster_is_refused(lab):
-    configure(lab, NO_KARPENTER)
+def test_a_context_that_leads_to_another_cluster_is_refused_and_teardown_can_spare_karpenter(lab):
+    configure(lab, {})
     must(up(lab))
     exported = lab.run("pulumi", "stack", "export").stdout
     ours = lab.get("namespace", "kube-system")["metadata"]["uid"]
     lab.run("pulumi", "stack", "import", stdin=exported.replace(ours, "the-earlier-cluster"))
-    configure(lab, NO_KARPENTER | {"existingCluster.kubeconfig": "../kubeconfig"})
+    configure(lab, {"existingCluster.kubeconfig": "../kubeconfig"})
     assert "leads to another cluster" in must_fail(up(lab))
+    assert "leads to another cluster" in must_fail(gpuyard(lab, "teardown", "ours", "--confirm", SITE["name"]))
+
+    lab.run("pulumi", "stack", "import", stdin=exported)
+    must(gpuyard(lab, "teardown", "ours", "--confirm", SITE["name"], "--leave-karpenter-nodes"))
+    left = lab.get("deployments,nodepools", "--all-namespaces")["items"]
+    assert [each["metadata"]["name"] for each in left] == ["karpenter", "burst"]
+    assert "gpuyard.io/pool" not in nodes_by_name(lab)["training-1"]["metadata"]["labels"]
 
 
 def test_the_gpu_components_work_alone_in_a_namespace_that_is_there_already(lab):

@@ -12,7 +12,8 @@ import yaml
 from gpuyard.kube.gpus import advertised
 from gpuyard.lab.workloads import eventually, nodes_by_name
 from support.life import SERVERS, STACK, TRAINING, new_life
-from support.stacks import has_rke2, must, must_fail, output, pulumi, set_secret, state, up
+from support.sites import REMOVE, edited
+from support.stacks import gpuyard, has_rke2, must, must_fail, output, pulumi, put, set_secret, state, up
 
 WORKERS = ["app-1", "gpu-01"]
 
@@ -144,7 +145,35 @@ def test_without_a_quorum_one_server_is_restored_even_from_before_the_new_tokens
     assert life.etcd_members() == SERVERS
 
 
-def test_a_new_state_takes_the_cluster_back_with_no_restart(life, lab):
+def test_another_stack_adds_a_host_and_takes_it_away_again(life, lab):
+    before, kubeconfig = life.starts(SERVERS), output(lab, "kubeconfig")
+    annex = {
+        "name": "annex",
+        "existingCluster": {"context": STACK, "kubeconfig": {"secret": "cluster"}},
+        "rke2": {
+            "version": life.version,
+            "endpoint": {"address": life.vip["address"]},
+            "agentToken": {"secret": "join"},
+        },
+        "hosts": {"gpu-03": life.site["hosts"]["gpu-03"]},
+        "controlPlane": REMOVE,
+        "nodePools": {"annex": life.site["nodePools"]["training"] | {"hosts": {"names": ["gpu-03"]}}},
+        "gpuOperator": {"mode": "existing"},
+    }
+    lab.configure("annex", edited(life.site, annex))
+    set_secret(lab, "cluster", kubeconfig)
+    set_secret(lab, "join", lab.on_host("cp-1", "cat", "/var/lib/rancher/rke2/server/agent-token"))
+    must(up(lab))
+    assert advertised(nodes_by_name(lab)["gpu-03"]) == life.cards
+    must(gpuyard(lab, "teardown", "annex", "--confirm", "annex"))
+    assert ("gpu-03" in nodes_by_name(lab), has_rke2(lab, "gpu-03"), life.starts(SERVERS)) == (False, False, before)
+    life.edit({})
+
+
+def test_a_new_state_adopts_our_nodes_and_another_tools_with_no_restart(life, lab):
+    for host in ("cp-2", "app-1"):
+        put(lab, host, "/etc/rancher/rke2/config.yaml", yaml.safe_dump(config_of(lab, host)), "600")
+        lab.on_host(host, "rm", "-r", "/etc/rancher/rke2/gpuyard.json", "/etc/rancher/rke2/config.yaml.d")
     before = life.starts([*SERVERS, "app-1", "gpu-02"])
     operator = lab.get("deployment", "gpu-operator", "--namespace=gpu-operator")["metadata"]["uid"]
     lab.run("pulumi", "stack", "rm", "--yes", "--force", "--preserve-config")

@@ -13,6 +13,7 @@ from gpuyard.lab.project import overlaid
 from gpuyard.lab.workloads import nodes_by_name
 from gpuyard.site.gpus import card_count
 from gpuyard.site.source import read_site
+from gpuyard.waiting import Failure
 from support.own_hosts import SCRIPTS, OwnHosts, own_hosts
 from support.sites import REMOVE, ROOT, edited, rendered
 from support.stacks import gpuyard, has_rke2, must, starts, up
@@ -67,7 +68,7 @@ class Life:
         self._script(host, "play_dead.sh", self.vip["address"])
 
     def rebuild(self, host):
-        self._script(host, "come_back_blank.sh")
+        self._script(host, "come_back_blank.sh", self.vip["address"])
 
     def _script(self, host, name, *arguments):
         return self.lab.on_host(host, "bash", "-c", (SCRIPTS / name).read_text(), name, *arguments)
@@ -86,6 +87,8 @@ class Life:
 
 def story_site():
     given = read_site(Path(OWN_SITE or ROOT / "tests/lab/story_site.yaml")).document
+    # The stories take this address off the hosts, and only for a virtual IP is it checked to be none of theirs.
+    assert given["rke2"].get("endpoint", {}).get("vip"), "the stories need a free address as the endpoint, with vip"
     gpus = {"gpu": {}} if given["hosts"][GPUS[0]].get("gpus") else {}
     training = {"hosts": {"selector": {"use": "training"}, "replicas": 2}, "taints": ["team=research:NoSchedule"]}
     roles = {
@@ -118,5 +121,7 @@ def new_life(request, folder, edits):
             yield life
         finally:
             for host in life.addresses if OWN_SITE else ():
-                life.kill(host)
-                life.rebuild(host)
+                try:
+                    life.rebuild(host)
+                except Failure as failure:
+                    print(f"{host} was not wiped: {failure}", file=sys.stderr)

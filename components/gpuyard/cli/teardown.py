@@ -24,12 +24,17 @@ def run(site: str, confirmed: str | None, leave_karpenter: bool) -> int:
     with working_on(site) as stack:
         logins = _logins(stack)
         claims = _survey(stack, logins)
-        pools = {name: "karpenter" for name, pool in stack.site.node_pools.items() if pool.karpenter}
+        pools = {name: pool.sources[0] for name, pool in stack.site.node_pools.items() if pool.karpenter or pool.nodes}
         pools |= stack.history.pool_sources
         pools = {name: source for name, source in pools.items() if not (leave_karpenter and source == "karpenter")}
+        if stack.site.existing_cluster and (
+            strays := claims.keys() - stack.history.members.keys() - stack.rendering.nodes.keys()
+        ):
+            raise Failure(f"{some_of(sorted(strays))} has joined, but is in no pool. Name it in one, and run again.")
         confirm_name(stack, _consequence(stack, claims, pools), confirmed)
         if cluster := stack.site.existing_cluster:
             _leave_their_cluster(stack, cluster, logins, claims, pools)
+            _stop_retaining(stack, but_karpenter=leave_karpenter)
         else:
             _wipe_our_cluster(stack, logins, claims, pools)
         if not stack.call("destroy", "--yes", "--skip-preview"):
@@ -75,7 +80,9 @@ def _consequence(stack: Stack, claims: Mapping[str, Claim], pools: Mapping[str, 
     if claims:
         lines.append(f"- RKE2 is uninstalled from {', '.join(claims)}, with its pods and all its data.")
     if stack.site.existing_cluster:
-        lines.append("- The stack's releases, NodeClasses, labels and taints are taken out of the existing cluster.")
+        lines.append(
+            "- Our labels and taints go from the cluster, as do the releases and NodeClasses in the stack's state."
+        )
     elif claims:
         lines.append("- etcd goes with it, and so do the snapshots on the servers.")
     return "\n".join([*lines, "- The stack is emptied."])
@@ -120,13 +127,11 @@ def _leave_their_cluster(
     _retire(access, context, pools)
     api, nodes = access.open(context), history.members | stack.rendering.nodes
     for name, claim in claims.items():
-        if name not in nodes:
-            raise Failure(f"{name} is a node, but in no pool. Name it in one, and run again.")
+        stack.report(f"{name} leaves")
         node = nodes[name].model_copy(update={"ssh": logins[name], "life": claim.life})
-        leave(node, stack.secrets, api, lambda line, name=name: stack.report(f"{name}: {line}"))  # type: ignore[misc]
+        leave(node, stack.secrets, api, stack.report)
     for name in history.members.keys() - claims.keys():
         delete_dead_node(api, name, stack.report)
-    _stop_retaining(stack)
 
 
 def _retire(access: Access, context: Context, pools: Mapping[str, str]) -> None:
@@ -135,9 +140,10 @@ def _retire(access: Access, context: Context, pools: Mapping[str, str]) -> None:
         RetirePool(access=access, pool=name, source=source).perform(context)
 
 
-def _stop_retaining(stack: Stack) -> None:
+def _stop_retaining(stack: Stack, but_karpenter: bool) -> None:
     """So that this one destroy uninstalls the releases. A run would do it too, but would apply the site first."""
     state = stack.export()
     for resource in state["deployment"].get("resources") or ():
-        resource.pop("retainOnDelete", None)
+        if not (but_karpenter and "gpuyard:index:GpuOperator$" not in resource["urn"]):
+            resource.pop("retainOnDelete", None)
     stack.read("stack", "import", stdin=json.dumps(state))

@@ -8,7 +8,7 @@ from pathlib import Path
 from gpuyard.host.checks import preflight, refuse
 from gpuyard.host.claim import Claim, digest, record
 from gpuyard.host.facts import Facts, observe
-from gpuyard.host.files import write_file
+from gpuyard.host.files import read_file, write_file
 from gpuyard.host.health import Health
 from gpuyard.host.install import install_faults, install_staged, stage_rke2
 from gpuyard.host.parallel import on_each, require_all
@@ -30,7 +30,7 @@ _RESET_SECONDS = 3600
 _BESIDE_THE_POINT = ("cluster-exists", "port-closed", "endpoint-silent")
 _HALF_DONE = (
     "The servers are stopped, each with the data that it had. Run the restore again; "
-    "or, to go on without one, start rke2-server on each."
+    "or, unless you lowered rke2.version for it, start rke2-server on each to go on without one."
 )
 
 
@@ -116,6 +116,7 @@ class Restore:
             if host.facts.rke2_version:
                 host.report("stopping RKE2 and its pods")
                 host.shell.run("halt.sh", seconds=600, data_dir=host.node.data_dir, vip=host.node.virtual_address)
+        own_config = read_file(first.shell, CONFIG_FILE)
         self._lay_down(first, None)
         first.report(f"restoring {source.name}")
         try:
@@ -128,8 +129,10 @@ class Restore:
                 from_s3=str(source.in_s3).lower(),
             )
         except Failure as failure:
-            # If it has no data, and no `server`, it would found a cluster.
-            self._point_at(first, others[0].node.address if others else first.node.endpoint)
+            if first.facts.etcd_data:
+                write_file(first.shell, CONFIG_FILE, own_config)
+            else:  # with no `server` it would found a cluster
+                self._point_at(first, others[0].node.address if others else first.node.endpoint)
             raise Failure(f"{first.node.name} could not restore it: {failure}\n{_HALF_DONE}") from None
         first.shell.run("remove_files.sh", files="\n".join(_copies(first.node)))
         # Before any of them can come back with the old data, and claim the endpoint.

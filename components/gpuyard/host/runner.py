@@ -63,10 +63,10 @@ def _worker_faults(node: WantedNode, steps: Steps, api: Api) -> Iterator[Fault]:
     if found and (addresses := internal_addresses(found)) and node.address not in addresses:
         reason = f"the cluster has a Node of this name already, at {', '.join(addresses)}"
         yield Fault("name-taken", reason, "Give the host another name, or delete that Node if it is dead")
-    oldest = oldest_server(api) if node.guest and steps.install else None
+    oldest = oldest_server(api) if steps.install else None
     if oldest and release_of(node.version)[:2] > release_of(oldest)[:2]:
         reason = f"a server runs {oldest}, and a kubelet may not be of a newer minor release"
-        yield Fault("ahead-of-servers", reason, "Lower rke2.version, or have their owner upgrade the servers first")
+        yield Fault("ahead-of-servers", reason, "Lower rke2.version, or run again once the servers are upgraded")
 
 
 def _founder_faults(node: WantedNode, facts: Facts, secrets: Mapping[str, str]) -> Iterator[Fault]:

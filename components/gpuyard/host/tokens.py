@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 from gpuyard.host.claim import read_claim, record, tokens_digest
@@ -66,7 +67,14 @@ def hand_over(shell: Shell, cluster: str, secrets: Mapping[str, str]) -> None:
         return
     server = {"token": secrets.get(SERVER_TOKEN), "agent-token": secrets[AGENT_TOKEN]}
     tokens = server if claim.role == "server" else {"token": secrets[AGENT_TOKEN]}
-    write_file(shell, CONFIG_FILE, with_settings(read_file(shell, CONFIG_FILE), tokens))
+    text = read_file(shell, CONFIG_FILE)
+    old = effective_config({CONFIG_FILE: text})
+    if claim.role == "server" and old.get("token") != tokens["token"]:
+        # Older snapshots can be restored only with the tokens of their time.
+        folder = f"{_data_dir(old)}/server/tokens-until-{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
+        for key in tokens:
+            write_file(shell, f"{folder}/{key}", f"{old.get(key)}\n")
+    write_file(shell, CONFIG_FILE, with_settings(text, tokens))
     record(shell, claim, tokens=tokens_digest(claim.role, secrets), outdated=True)
 
 

@@ -13,5 +13,5 @@ expected=$(tail -c 32 "$FILE" | od -An -v -tx1 | tr -d ' \n')
   fail "[snapshot-damaged] $FILE is not a whole etcd snapshot. Choose another."
 grep -qaFf <(printf '%s\n' "$BOOTSTRAP_KEY") "$FILE" ||
   fail "[snapshot-token] $FILE is of another cluster, or from before the tokens were rotated. Choose a later one;" \
-    "or give the tokens of its time as rke2.token and rke2.agentToken. The first server keeps them in server/tokens-until-*."
+    "or give the tokens of its time as rke2.token and rke2.agentToken. Each server keeps them in server/tokens-until-*."
 printf '%s\n' "$FILE"

@@ -5,10 +5,9 @@
 # that is newer than etcd's. So the agents' new token goes into the file first.
 cd "$DATA_DIR/server" || exit
 umask 077
-# Older snapshots can be restored only with the tokens of their time.
-kept=$(mktemp -d "tokens-until-$(date -u +%Y%m%dT%H%M%SZ).XXX")
-cp -pL token agent-token cred/passwd "$kept"
-trap '(($? == 0)) || { cp -p "$kept/passwd" cred/passwd && cp -p "$kept/token" token && rm -r "$kept"; }' EXIT
+kept=$(mktemp -d .gpuyard.XXXXXX)
+cp -p token cred/passwd "$kept"
+trap '(($? == 0)) || { cp -p "$kept/passwd" cred/passwd && cp -p "$kept/token" token; }; rm -r "$kept"' EXIT
 {
   grep -v ',node,node,[^,]*$' "$kept/passwd"
   printf '%s\n' "$AGENT_ENTRY"
