@@ -20,7 +20,7 @@ lab-down: .venv/.lab
 	@$(BIN)/gpuyard-lab down
 
 test: lint
-	$(BIN)/pytest tests/unit --numprocesses=2
+	$(BIN)/pytest tests/unit
 	$(BIN)/gpuyard-lab tools
 	$(BIN)/pytest $(LONGEST_FIRST) $(filter-out $(LONGEST_FIRST) $(STORIES) $(ALONE),$(wildcard tests/lab/test_*.py)) \
 		--verbose --numprocesses=3 --dist=loadfile --no-loadscope-reorder
