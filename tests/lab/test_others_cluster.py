@@ -35,6 +35,7 @@ EXTENSION = edited(
         "existingCluster": {"context": "lab"},
         "rke2.agentToken": {"secret": "join"},
         "controlPlane": REMOVE,
+        "nodePools.gpu.gpu.timeSlicing.replicas": 4,
         "nodePools.default": REMOVE,
         **{f"hosts.{name}": REMOVE for name in THEIRS},
     },
@@ -81,7 +82,7 @@ def test_of_six_new_hosts_five_join_their_servers_although_the_first_is_broken(l
     set_secret(lab, "join", their_token(lab, "agent-token"))
     assert "gpu-1: [ssh-failed]" in must_fail(up(lab, "--parallel", "2"))
     gpus = {name: advertised(node) for name, node in nodes_by_name(lab).items()}
-    assert gpus == {"cp-1": 0, "app-1": 0} | dict.fromkeys(list(NEW)[1:], 1)
+    assert gpus == {"cp-1": 0, "app-1": 0} | dict.fromkeys(list(NEW)[1:], 4)
     assert "Accepted" not in lab.on_host("cp-1", "journalctl", "--unit=ssh")
 
 
@@ -100,7 +101,7 @@ def test_teardown_takes_ours_out_and_leaves_theirs(lab):
 
 
 def test_adoption_needs_the_token_and_a_site_that_says_what_runs(lab):
-    start_pod(lab, "on-the-server", {"nodeName": "cp-1"}, gpu=False)
+    start_pod(lab, "on-the-server", {"nodeName": "cp-1"}, gpu=None)
     lab.configure("theirs", ADOPTION)
     assert "[foreign-rke2] it is a server whose token is not the site's" in must_fail(up(lab))
 

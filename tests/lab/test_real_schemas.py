@@ -31,6 +31,7 @@ EVERY_KARPENTER_KEY = {
 }
 SITES = {name: stack(name) for name in ("local", "production", "managed", "edge")}
 SITES |= {"nri": local({"gpuOperator.values.cdi.nriPluginEnabled": True}), "every-key": local(EVERY_KARPENTER_KEY)}
+SITES["shared"] = local({"nodePools.training.gpu": {"mig": "all-balanced", "timeSlicing": {"replicas": 2}}})
 # The sections that the CRD requires. The chart copies these, and the others that we set, from its values.
 REQUIRED = (
     "daemonsets",

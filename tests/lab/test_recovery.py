@@ -11,10 +11,11 @@ import yaml
 
 from gpuyard.kube.gpus import advertised
 from gpuyard.lab.workloads import eventually, nodes_by_name
-from support.life import SERVERS, STACK, TRAINING, new_life
+from support.life import GPUS, SERVERS, STACK, TRAINING, new_life
 from support.sites import REMOVE, edited
 from support.stacks import gpuyard, has_rke2, must, must_fail, output, pulumi, put, set_secret, state, up
 
+CONFIG = "/etc/rancher/rke2/config.yaml"
 WORKERS = ["app-1", "gpu-01"]
 
 
@@ -30,7 +31,7 @@ def lab(life):
 
 
 def config_of(lab, host):
-    return yaml.safe_load(lab.on_host(host, "cat", "/etc/rancher/rke2/config.yaml"))
+    return yaml.safe_load(lab.on_host(host, "cat", CONFIG))
 
 
 def identity(lab):
@@ -172,7 +173,7 @@ def test_another_stack_adds_a_host_and_takes_it_away_again(life, lab):
 
 def test_a_new_state_adopts_our_nodes_and_another_tools_with_no_restart(life, lab):
     for host in ("cp-2", "app-1"):
-        put(lab, host, "/etc/rancher/rke2/config.yaml", yaml.safe_dump(config_of(lab, host)), "600")
+        put(lab, host, CONFIG, yaml.safe_dump(config_of(lab, host)), "600")
         lab.on_host(host, "rm", "-r", "/etc/rancher/rke2/gpuyard.json", "/etc/rancher/rke2/config.yaml.d")
     before = life.starts([*SERVERS, "app-1", "gpu-02"])
     operator = lab.get("deployment", "gpu-operator", "--namespace=gpu-operator")["metadata"]["uid"]
@@ -185,6 +186,26 @@ def test_a_new_state_adopts_our_nodes_and_another_tools_with_no_restart(life, la
 
     assert (life.starts(before), has_rke2(lab, "gpu-01")) == (before, False)
     assert lab.get("deployment", "gpu-operator", "--namespace=gpu-operator")["metadata"]["uid"] == operator
+
+
+def test_a_new_gpu_layout_goes_through_the_pool_one_node_at_a_time(life, lab):
+    must(life.up({f"{TRAINING}.hosts.names": GPUS}))
+    if not life.cards:
+        pytest.skip("the hosts have no GPUs")
+    before = life.starts(GPUS)
+    with life.watched() as seen:
+        must(life.up({f"{TRAINING}.gpu.timeSlicing.replicas": 2}))
+    assert [out for out in seen if out] == [{host} for host in GPUS]
+    assert ({advertised(nodes_by_name(lab)[host]) for host in GPUS}, life.starts(GPUS)) == ({2 * life.cards}, before)
+
+
+def test_a_higher_revision_repairs_what_has_drifted_in_batches(life, lab):
+    for host in GPUS:
+        lab.on_host(host, "tee", "--append", CONFIG, stdin="debug: true\n")
+    with life.watched() as seen:
+        must(life.up({f"{TRAINING}.revision": 1, f"{TRAINING}.rollout.maxUnavailable": "67%"}))
+    assert [out for out in seen if len(out) > 1] == [{"gpu-01", "gpu-02"}]
+    assert [host for host in GPUS if "debug" in lab.on_host(host, "cat", CONFIG)] == []
 
 
 def test_teardown_asks_for_the_name_and_then_leaves_nothing(life, lab):

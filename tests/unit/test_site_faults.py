@@ -168,7 +168,7 @@ def test_a_release_newer_than_our_key_list_may_have_new_keys():
         "rke2.ingress",
         "hardening",
         "offline",
-        f"{TRAINING}.gpu.mig",
+        f"{TRAINING}.gpu.allocation",
         f"{TRAINING}.prepare",
         "catalog.gpuModels",
     ],

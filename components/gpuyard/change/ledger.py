@@ -75,5 +75,5 @@ def _restart_digest(node: WantedNode) -> str:
 
 def _live_digest(node: WantedNode) -> str:
     """Covers what is applied to a running node."""
-    live = {"labels", "taints", "chart_values", "endpoint", "vip"}
+    live = {"labels", "taints", "chart_values", "endpoint", "vip", "sharing"}
     return fingerprint(node.model_dump(mode="json", include=live, exclude_defaults=True))

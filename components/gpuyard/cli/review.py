@@ -8,8 +8,10 @@ from pathlib import Path
 from gpuyard.change.notices import notices
 from gpuyard.change.plan import plan_change
 from gpuyard.change.refusals import refuse_pool_changes
+from gpuyard.change.sharing import any_mig, judge_sharing
 from gpuyard.render.rendering import Rendering, render_site
 from gpuyard.render.scheduling import POOL_TYPE, pool_summary
+from gpuyard.render.sharing import hardware_of, plan_sharing
 from gpuyard.render.validation import check_document
 from gpuyard.site import Finding, Site, SiteError
 from gpuyard.site.findings import Place, errors_in
@@ -63,6 +65,14 @@ def review_change(name: str, previous: str) -> Review:
     }
     plan = plan_change(site, members, rendering.nodes)
     findings = [*review.findings, *errors_in(rendering.findings), *plan.findings]
+    before = old.rendering.sharing
+    hosts = {name: (str(node.pool), node.gpus) for name, node in rendering.nodes.items()}
+    hardware = hardware_of(site.node_pools, hosts, site.catalog.instance_types)
+    findings += judge_sharing(
+        before.configs,
+        before.layouts,
+        plan_sharing(site.node_pools, hardware, site.operator, before.configs, any_mig(before.layouts)),
+    )
     findings += refuse_pool_changes(live_pools, site.node_pools)
     if errors_in(findings):
         return Review(None, findings, review.source)

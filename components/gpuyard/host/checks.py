@@ -10,6 +10,7 @@ from gpuyard.host.facts import Facts
 from gpuyard.host.ports import JOIN_PORTS, own_ports, server_ports
 from gpuyard.render.node_files import CONFIG_FILE, REGISTRATION_FILE, manifest_files
 from gpuyard.render.nodes import WantedNode
+from gpuyard.site import Rollout
 from gpuyard.site.gpus import MODEL_OF_PCI_ID
 from gpuyard.site.hosts import System
 from gpuyard.site.rke2 import SUPERVISOR_PORT, server_url
@@ -190,9 +191,11 @@ def quorum_faults(node: WantedNode, facts: Facts, others: Mapping[str, str], lea
         yield Fault("others-down", f"the server {', '.join(unexpected)} is down already", GO_ON)
 
 
-def budget_faults(node: WantedNode, pool_size: int, out_of_service: Collection[str]) -> Iterator[Fault]:
+def budget_faults(
+    name: str, rollout: Rollout, held: Collection[str], pool_size: int, out_of_service: Collection[str]
+) -> Iterator[Fault]:
     """A worker that is out already costs its pool nothing more."""
-    others = sorted(set(out_of_service) - set(node.held_fellows))
-    if node.name not in out_of_service and len(others) >= node.rollout.batch_size(pool_size):
-        reason = f"{', '.join(others)} is out of service already, and maxUnavailable is {node.rollout.max_unavailable}"
+    others = sorted(set(out_of_service) - set(held))
+    if name not in out_of_service and len(others) >= rollout.batch_size(pool_size):
+        reason = f"{', '.join(others)} is out of service already, and maxUnavailable is {rollout.max_unavailable}"
         yield Fault("others-down", reason, GO_ON)

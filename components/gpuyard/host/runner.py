@@ -84,7 +84,7 @@ def _act(
         # A host that was rebuilt has lost its node password, which goes only with its old Node.
         delete_dead_node(api, node.name, report)
     if steps.drain and api:
-        refuse(budget_faults(node, *pool_health(api, str(node.pool))))
+        refuse(budget_faults(node.name, node.rollout, node.held_fellows, *pool_health(api, str(node.pool))))
         drain(api, node, report)
     elif steps.drain:
         make_way_for_restart(shell, node, facts, report)

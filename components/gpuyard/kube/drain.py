@@ -8,6 +8,7 @@ from gpuyard.kube.gpus import advertised, diagnose
 from gpuyard.kube.nodes import NODES, not_ready
 from gpuyard.kube.operator import find_installed
 from gpuyard.render.nodes import WantedNode
+from gpuyard.site import Rollout
 from gpuyard.site.fields import seconds
 from gpuyard.site.findings import some_of
 from gpuyard.site.gpus import card_count
@@ -20,9 +21,31 @@ _SERVICES = ("ReplicaSet", "StatefulSet")
 
 
 def drain(api: Api, wanted: WantedNode, report: Report) -> None:
+    _drain(api, wanted.name, wanted.rollout, {"cards": card_count(wanted.gpus)}, report)
+
+
+def drain_for_layout(api: Api, name: str, rollout: Rollout, report: Report) -> None:
+    """What it advertised before says nothing of what is to come, so only `end_layout_drain` ends this one."""
+    _drain(api, name, rollout, {"layout": True}, report)
+
+
+def is_drained_for_layout(node: Object) -> bool:
+    return "layout" in (_before(node) or ())
+
+
+def end_layout_drain(api: Api, node: Object) -> None:
+    if is_drained_for_layout(node):
+        _uncordon(api, node["metadata"]["name"])
+
+
+def runs_gpu_pods(api: Api, name: str) -> bool:
+    return any(map(_uses_gpu, _movable_pods(api, name)))
+
+
+def _drain(api: Api, name: str, rollout: Rollout, purpose: Object, report: Report) -> None:
     """Evicts within PodDisruptionBudgets. If that fails, the node is put back in service."""
-    name, rollout, targets = wanted.name, wanted.rollout, set[str]()
-    wait_for("the cordon", lambda: _cordon(api, name, card_count(wanted.gpus)), 120, report, str)
+    targets = set[str]()
+    wait_for("the cordon", lambda: _cordon(api, name, purpose), 120, report, str)
     try:
         if patience := seconds(rollout.wait_for_gpu_jobs):
             with suppress(Expired):
@@ -43,7 +66,7 @@ def return_to_service(api: Api, wanted: WantedNode, report: Report) -> None:
 
     def obstacle() -> str | None:
         node = api.get(f"{NODES}/{name}")
-        if node and (before := _before(node)):
+        if node and (before := _before(node)) and not is_drained_for_layout(node):
             expected = before["gpus"] if cards == before["cards"] else min(before["gpus"], cards)
             if advertised(node) < expected:
                 return (
@@ -70,13 +93,10 @@ def _before(node: Object) -> Object | None:
     return dict(json.loads(recorded)) if recorded else None
 
 
-def _cordon(api: Api, name: str, cards: int) -> None:
+def _cordon(api: Api, name: str, purpose: Object) -> None:
     if node := api.get(f"{NODES}/{name}"):
-        before = _before(node) or {
-            "schedulable": not node["spec"].get("unschedulable"),
-            "gpus": advertised(node),
-            "cards": cards,
-        }
+        now = {"schedulable": not node["spec"].get("unschedulable"), "gpus": advertised(node)}
+        before = now | purpose | (_before(node) or {})
         change = {"metadata": {"annotations": {_BEFORE: json.dumps(before)}}, "spec": {"unschedulable": True}}
         api.patch(f"{NODES}/{name}", change)
 

@@ -14,10 +14,15 @@ _NFD_LABELS = [f"feature.node.kubernetes.io/pci-{name}.present" for name in ("10
 
 
 def advertised(node: Object) -> int:
-    """Shared and MIG devices count too: chart values can turn cards into either."""
+    """Shared and MIG devices count too."""
+    return sum(gpu_resources(node).values())
+
+
+def gpu_resources(node: Object) -> dict[str, int]:
+    """A resource that has gone stays listed, at zero."""
     allocatable = node["status"].get("allocatable") or {}
-    names = (name for name in allocatable if name.startswith((GPU_RESOURCE, "nvidia.com/mig-")))
-    return sum(int(allocatable[name].replace("k", "000")) for name in names)
+    names = (name for name in sorted(allocatable) if name.startswith((GPU_RESOURCE, "nvidia.com/mig-")))
+    return {name: count for name in names if (count := int(allocatable[name].replace("k", "000")))}
 
 
 def shortfall(node: Object, cards: int) -> str | None:

@@ -35,6 +35,7 @@ def main(folder: Path, runtime: str, balanced: str) -> None:
     stack = GpuStack(api, folder / "hardware", runtime == "rancher")
     os.environ |= {
         "DISABLE_LEADER_ELECTION": "true",
+        "FEATURE_GATES": "NodeOverlay=true",
         "INSTANCE_TYPES_FILE_PATH": str(folder / "hardware" / "instance-types.json"),
     }
     running: dict[str, subprocess.Popen[bytes]] = {}

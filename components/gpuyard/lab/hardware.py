@@ -43,8 +43,10 @@ def existing_nodes(pool: str) -> list[str]:
     return [f"{pool}-1", f"{pool}-2"]
 
 
-def cards_of(machine: Path) -> int:
-    return sum((device / "vendor").read_text().strip() == "0x10de" for device in machine.glob("pci/*"))
+def cards_of(machine: Path) -> list[str]:
+    """Their PCI IDs, in the order of the bus."""
+    ours = (device for device in sorted(machine.glob("pci/*")) if (device / "vendor").read_text().strip() == "0x10de")
+    return [(device / "device").read_text().strip().removeprefix("0x") for device in ours]
 
 
 def has_driver(machine: Path) -> bool:

@@ -12,9 +12,9 @@ from gpuyard.waiting import wait_for
 _IMAGE = "rancher/mirrored-pause:3.6"
 
 
-def start_pod(lab: Lab, name: str, placement: dict[str, Any] | None = None, gpu: bool = True) -> None:
-    """With a pool's `placement`, from the stack's outputs, it asks for one `gpu`."""
-    resources = {"limits": {GPU_RESOURCE: "1"}} if placement and gpu else {"requests": {"cpu": "100m"}}
+def start_pod(lab: Lab, name: str, placement: dict[str, Any] | None = None, gpu: str | None = GPU_RESOURCE) -> None:
+    """With a pool's `placement`, from the stack's outputs, it asks for one of the resource `gpu`."""
+    resources = {"limits": {gpu: "1"}} if placement and gpu else {"requests": {"cpu": "100m"}}
     spec = {"containers": [{"name": "job", "image": _IMAGE, "resources": resources}], **(placement or {})}
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
     lab.run("kubectl", "create", "--filename=-", stdin=json.dumps(pod))

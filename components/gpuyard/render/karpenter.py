@@ -1,12 +1,15 @@
 """Karpenter's release, NodeClasses and NodePools."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any
 
 from gpuyard.render.releases import Release, release
 from gpuyard.render.scheduling import CILIUM_STARTUP_TAINT, pool_labels
+from gpuyard.render.sharing import Layout
 from gpuyard.site import KarpenterSettings, KarpenterSource, Mirror, NodeClass, NodeClassRef, NodePool, Requirement
 from gpuyard.site.fields import Model
+from gpuyard.site.labels import GPU_RESOURCE
 
 NODE_POOL_TYPE = "kubernetes:karpenter.sh/v1:NodePool"
 # Tells the policy pack, which sees one resource at a time, why a GPU pool has no taint.
@@ -33,8 +36,15 @@ def node_class_of(source: KarpenterSource, ours: Mapping[str, NodeClass]) -> Nod
 
 
 def node_pool_manifest(
-    name: str, pool: NodePool, source: KarpenterSource, node_class: NodeClassRef, cni: str, gpu_only: bool
+    name: str,
+    pool: NodePool,
+    source: KarpenterSource,
+    node_class: NodeClassRef,
+    cni: str,
+    gpu_only: bool,
+    layouts: Mapping[str, Layout],
 ) -> dict[str, Any]:
+    labels = pool_labels(name, pool) | next(iter(layouts.values()), Layout()).labels
     requirements = list(source.requirements)
     if source.instance_types:
         types = tuple(sorted(set(source.instance_types)))
@@ -54,7 +64,7 @@ def node_pool_manifest(
         "kind": "NodePool",
         "metadata": _without_blanks(name=name, annotations=excused and {GPU_ONLY_ANNOTATION: "true"}),
         "spec": _without_blanks(
-            template={"metadata": {"labels": pool_labels(name, pool)}, "spec": template},
+            template={"metadata": {"labels": labels}, "spec": template},
             limits=source.limits,
             disruption=_without_blanks(
                 consolidationPolicy=source.disruption.consolidation_policy,
@@ -64,6 +74,28 @@ def node_pool_manifest(
             weight=source.weight,
         ),
     }
+
+
+def node_overlay_manifests(name: str, layouts: Mapping[str, Layout]) -> list[dict[str, Any]]:
+    """Karpenter knows only a type's cards: it would launch nothing for a MIG device, and too much for a share."""
+    return [
+        {
+            "apiVersion": "karpenter.sh/v1alpha1",
+            "kind": "NodeOverlay",
+            "metadata": {"name": f"{name}-{hashlib.sha256(instance_type.encode()).hexdigest()[:8]}"},
+            "spec": {
+                "requirements": [
+                    {"key": "karpenter.sh/nodepool", "operator": "In", "values": [name]},
+                    {"key": "node.kubernetes.io/instance-type", "operator": "In", "values": [instance_type]},
+                ],
+                "capacity": {
+                    resource: str(count) for resource, count in ({GPU_RESOURCE: 0} | layout.resources).items()
+                },
+            },
+        }
+        for instance_type, layout in layouts.items()
+        if layout.labels
+    ]
 
 
 def _plain(model: Model) -> dict[str, Any]:

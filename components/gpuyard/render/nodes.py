@@ -35,6 +35,8 @@ class WantedNode(Model):
     os: str | None = None
     gpus: tuple[Gpus, ...] = ()
     driver: DriverSource | None = None
+    # Applied by its GPU step, which runs again when this has changed.
+    sharing: Passthrough = {}
     version: str
     endpoint: str
     # After a move, all that a server has had, oldest first. Its certificates keep them, for clients that lag behind.
@@ -113,6 +115,7 @@ def wanted_nodes(
             os=host.os,
             gpus=host.gpus,
             driver=pool.gpu.driver.source if pool and pool.gpu else None,
+            sharing=pool.gpu.sharing if pool and pool.gpu else {},
             version=rke2.version,
             endpoint=endpoint,
             endpoints=known_as if known_as[1:] else (),

@@ -6,6 +6,7 @@ from typing import Any
 from gpuyard.render.merging import merge
 from gpuyard.render.releases import Release, release
 from gpuyard.render.scheduling import tolerations
+from gpuyard.render.sharing import Configs
 from gpuyard.site import Chart, GpuOperatorSettings, Mirror, NodePool, Taint
 from gpuyard.site.checks.addons import uses_nri
 from gpuyard.site.findings import Finding, Place
@@ -24,7 +25,9 @@ _CONTROL_PLANE_TAINT = Taint(key="node-role.kubernetes.io/control-plane", effect
 _REMEDIES = {
     "driver": "Remove it, and set each pool's gpu.driver.source",
     "toolkit": "Remove it: RKE2 runs its own containerd",
-    "devicePlugin": "Remove it: without the device plugin no node advertises a GPU",
+    "devicePlugin": "Remove it: nodes need the device plugin, and its config follows from the pools' sharing",
+    "mig": "Remove it: it follows from the pools' sharing",
+    "migManager": "Remove it, and set each pool's gpu.mig",
     "cdi": "Remove it: without CDI every GPU pod needs a RuntimeClass, and NRI cannot work",
 }
 
@@ -35,8 +38,9 @@ def operator_release(
     distribution: Distribution,
     mirror: Mirror | None,
     conflicts: list[Finding],
+    sharing: Configs | None = None,
 ) -> Release:
-    derived = _derived(settings, pools, distribution)
+    derived = merge(_derived(settings, pools, distribution), (sharing or Configs()).chart_values(), (), str, [])
     values = merge(derived, settings.values, _VALUES, lambda at: _REMEDIES.get(str(at[2]), "Remove it"), conflicts)
     if distribution != "other":
         conflicts.extend(_foreign_runtime(settings.values))

@@ -4,12 +4,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from gpuyard.render.karpenter import karpenter_release, node_class_manifest, node_class_of, node_pool_manifest
+from gpuyard.render.karpenter import (
+    karpenter_release,
+    node_class_manifest,
+    node_class_of,
+    node_overlay_manifests,
+    node_pool_manifest,
+)
 from gpuyard.render.kube_vip import kube_vip_manifests
 from gpuyard.render.nodes import WantedNode, wanted_nodes
 from gpuyard.render.operator import NAMESPACE_LABELS, operator_release
 from gpuyard.render.releases import Release
 from gpuyard.render.scheduling import untolerated
+from gpuyard.render.sharing import Sharing, hardware_of, plan_sharing
 from gpuyard.site import Finding, Site
 from gpuyard.site.checks import check_site, touched
 from gpuyard.site.findings import Place
@@ -34,6 +41,7 @@ class Rendering:
     selection: Selection
     nodes: dict[str, WantedNode]
     findings: list[Finding]
+    sharing: Sharing
     releases: list[Release] = field(default_factory=list)
     manifests: list[dict[str, Any]] = field(default_factory=list)
 
@@ -47,7 +55,11 @@ class Rendering:
 
 
 def render_site(
-    site: Site, members: Mapping[str, WantedNode] | None = None, gaps: Sequence[Place] = (), whole: bool = True
+    site: Site,
+    members: Mapping[str, WantedNode] | None = None,
+    gaps: Sequence[Place] = (),
+    whole: bool = True,
+    with_addons: bool = True,
 ) -> Rendering:
     """`members` are the nodes that have joined: they keep their pools, and the founder stays the founder."""
     pools = None if members is None else {name: member.pool for name, member in members.items()}
@@ -56,7 +68,15 @@ def render_site(
     for name in site.node_pools.keys() & {FREE, CONTROL_PLANE}:
         findings.append(Finding(("nodePools", name), "the hosts output uses this word", "Give the pool another name"))
     conflicts: list[Finding] = []
-    rendering = Rendering(site, selection, wanted_nodes(site, selection.pool_of, members or {}, conflicts), findings)
+    nodes = wanted_nodes(site, selection.pool_of, members or {}, conflicts)
+    hosts = {name: (pool, site.hosts[name].gpus) for name, pool in selection.pool_of.items()}
+    # A component that only joins hosts knows nothing of the operator, which checks the sharing itself.
+    hardware = hardware_of(site.node_pools, hosts, site.catalog.instance_types) if with_addons else {}
+    rendering = Rendering(site, selection, nodes, findings, plan_sharing(site.node_pools, hardware, site.operator))
+    if not touched(
+        "hosts.*.gpus* catalog* gpuOperator.mode nodePools.*.nodes* nodePools.*.karpenter* nodePools.*.gpu*", gaps
+    ):
+        findings.extend(rendering.sharing.findings)
     findings.extend(_founder_taints(rendering))
     if site.rke2 and (endpoint := site.rke2.endpoint) and endpoint.vip:
         rendering.manifests.extend(kube_vip_manifests(endpoint.address, endpoint.vip))
@@ -91,10 +111,13 @@ def _add_operator(rendering: Rendering, conflicts: list[Finding]) -> None:
     if site.operator.mode == "install":
         pools = site.node_pools.values()
         rendering.releases.append(
-            operator_release(site.operator, pools, site.distribution, site.mirrors.charts, conflicts)
+            operator_release(
+                site.operator, pools, site.distribution, site.mirrors.charts, conflicts, rendering.sharing.configs
+            )
         )
         metadata = {"name": site.operator.namespace, "labels": NAMESPACE_LABELS}
         rendering.manifests.append({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+        rendering.manifests.extend(rendering.sharing.configs.config_maps(site.operator.namespace))
 
 
 def _add_karpenter(rendering: Rendering) -> None:
@@ -110,4 +133,8 @@ def _add_karpenter(rendering: Rendering) -> None:
             and (source.node_class_ref or source.node_class in classes)
         ):
             node_class = node_class_of(source, classes)
-            rendering.manifests.append(node_pool_manifest(name, pool, source, node_class, site.cni, site.gpu_only))
+            layouts = rendering.sharing.layouts.get(name, {})
+            rendering.manifests.append(
+                node_pool_manifest(name, pool, source, node_class, site.cni, site.gpu_only, layouts)
+            )
+            rendering.manifests.extend(node_overlay_manifests(name, layouts))

@@ -45,7 +45,7 @@ class ClusterExtension(pulumi.ComponentResource):
     ) -> None:
         super().__init__("gpuyard:index:ClusterExtension", name, None, opts)
         run, site = run or Run(name, self), _as_site(name, args)
-        rendering = render_site(site, run.previous.members)
+        rendering = render_site(site, run.previous.members, with_addons=False)
         run.enforce([*rendering.findings, *check_secrets(site, args.secrets)])
         assert args.rke2.agent_token  # the checks require it
         # In the form that it was given: the long one also pins the cluster's CA.

@@ -1,6 +1,6 @@
 """The way into one Kubernetes cluster, for resources and for tasks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pulumi
@@ -42,6 +42,8 @@ class ClusterConnection:
             # With None, the SDK would store this machine's $KUBECONFIG in the state.
             kubeconfig=(path or "") if content is None else content,
             context=context,
+            # Or a change would delete it first, from under the operator's pods.
+            enable_config_map_mutable=True,
             # Without it, a new endpoint or an unknown kubeconfig replaces everything in the cluster.
             cluster_identifier=name,
             opts=pulumi.ResourceOptions(parent=parent),
@@ -53,6 +55,11 @@ class ClusterConnection:
         return pulumi.ResourceOptions(
             parent=parent, provider=self.provider, depends_on=[*self.ready, *after], retain_on_delete=True
         )
+
+
+def with_field_manager(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """By default each state has one of its own, and could not change what an earlier one set."""
+    return {**metadata, "annotations": metadata.get("annotations", {}) | {"pulumi.com/patchFieldManager": "gpuyard"}}
 
 
 def _not_empty(kubeconfig: str) -> str:

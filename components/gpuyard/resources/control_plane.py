@@ -91,7 +91,7 @@ class ControlPlane(pulumi.ComponentResource):
 
     def _own_fleet(self, args: ControlPlaneArgs) -> Fleet:
         run, site = self._run, self.site
-        rendering = render_site(site, run.previous.members, whole=False)
+        rendering = render_site(site, run.previous.members, whole=False, with_addons=False)
         run.enforce([*rendering.findings, *check_secrets(site, args.secrets)])
         ours = (site.name, "server")
         return Fleet(run, site.name, self, site, rendering.nodes, lambda node: (node.cluster, node.role) == ours)

@@ -1,15 +1,16 @@
 """A pool's labels, taints and GPU settings, on nodes from any source."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pulumi
 
 from gpuyard.change.fingerprint import fingerprint
 from gpuyard.change.refusals import refuse_pool_changes
 from gpuyard.change.warnings import karpenter_replaces, template_fingerprint
-from gpuyard.render.karpenter import NODE_POOL_TYPE, node_class_of, node_pool_manifest
+from gpuyard.render.karpenter import NODE_POOL_TYPE, node_class_of, node_overlay_manifests, node_pool_manifest
 from gpuyard.render.scheduling import POOL_TYPE, node_selector, pool_labels, pool_summary, tolerations
+from gpuyard.render.sharing import Layout
 from gpuyard.resources.connection import ClusterConnection
 from gpuyard.resources.karpenter import Karpenter, custom_resource
 from gpuyard.resources.node import Node
@@ -31,6 +32,8 @@ class GpuNodePoolArgs:
     nodes: Mapping[str, Node] | None = None
     # Whether the cluster has no other kind of node, which excuses `gpu.taint: false`.
     gpu_only_site: bool = False
+    # For a Karpenter pool that shares its GPUs: its part of the GpuOperator's `layouts`.
+    layouts: Mapping[str, Layout] = field(default_factory=dict)
 
 
 class GpuNodePool(pulumi.ComponentResource):
@@ -67,6 +70,9 @@ class GpuNodePool(pulumi.ComponentResource):
             if pool.state == "present" and self._retirement():
                 reason = "it has left, but the run that removed it did not finish"
                 yield Finding((*place, "state"), reason, "Run once more with state: absent, then bring it back")
+        if pool.karpenter and pool.state == "present" and pool.gpu and pool.gpu.sharing and not self._args.layouts:
+            remedy = "Give it to a GpuOperator, with its instance_types, and pass its layouts here"
+            yield Finding((*place, "gpu"), "nothing sets up this pool's sharing", remedy)
         if pool.hosts and self._args.nodes is None:
             remedy = "Give the pool to a HybridCluster or a WorkerGroup, and pass its nodes here"
             yield Finding((*place, "hosts"), "nothing joins these hosts", remedy)
@@ -74,7 +80,7 @@ class GpuNodePool(pulumi.ComponentResource):
     def _launch_with(self, source: KarpenterSource) -> None:
         name, args, run, cluster = self._pool_name, self._args, self._run, self._args.cluster
         node_class = node_class_of(source, self._karpenter.node_classes)
-        manifest = node_pool_manifest(name, args.pool, source, node_class, args.cni, args.gpu_only_site)
+        manifest = node_pool_manifest(name, args.pool, source, node_class, args.cni, args.gpu_only_site, args.layouts)
         require = RequireKarpenter(
             access=cluster.access, pool=name, node_class=node_class, fingerprint=template_fingerprint(manifest)
         )
@@ -90,7 +96,10 @@ class GpuNodePool(pulumi.ComponentResource):
             depends_on=[*cluster.ready, *(args.karpenter.installed if args.karpenter else ())],
             again=not live,
         )
-        node_pool = custom_resource(manifest, cluster.options(self, [present]))
+        # Not retained: one that outlived its layout would mislead Karpenter.
+        plain = pulumi.ResourceOptions(parent=self, provider=cluster.provider, depends_on=[present])
+        overlays = [custom_resource(each, plain) for each in node_overlay_manifests(name, args.layouts)]
+        node_pool = custom_resource(manifest, cluster.options(self, [present, *overlays]))
         accepted = run.command(
             f"{name}/accepted",
             AwaitNodePool(access=cluster.access, pool=name, timeout=self._karpenter.timeout),

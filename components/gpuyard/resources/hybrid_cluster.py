@@ -56,7 +56,7 @@ class HybridCluster(pulumi.ComponentResource):
         super().__init__("gpuyard:index:HybridCluster", name, None, opts)
         run = run or Run(name, self)
         site, members = _as_site(name, args), run.previous.members
-        rendering = render_site(site, members)
+        rendering = render_site(site, members, with_addons=False)
         run.enforce([*rendering.findings, *check_secrets(site, args.secrets)])
         fleet = Fleet(run, name, self, site, rendering.nodes, lambda node: node.cluster == name)
 

@@ -8,7 +8,7 @@ import pulumi
 from pulumi_kubernetes.apiextensions import CustomResource
 
 from gpuyard.render.karpenter import karpenter_release, node_class_manifest
-from gpuyard.resources.connection import ClusterConnection
+from gpuyard.resources.connection import ClusterConnection, with_field_manager
 from gpuyard.resources.helm import helm_release
 from gpuyard.resources.run import Run, Secrets, refuse
 from gpuyard.resources.secrets import resolved
@@ -59,7 +59,5 @@ class Karpenter(pulumi.ComponentResource):
 
 
 def custom_resource(manifest: Mapping[str, Any], opts: pulumi.ResourceOptions) -> CustomResource:
-    # By default each state has a field manager of its own, and could not change what an earlier one set.
-    annotations = manifest["metadata"].get("annotations", {}) | {"pulumi.com/patchFieldManager": "gpuyard"}
-    metadata = manifest["metadata"] | {"annotations": annotations}
+    metadata = with_field_manager(manifest["metadata"])
     return CustomResource(metadata["name"], manifest["apiVersion"], manifest["kind"], manifest["spec"], metadata, opts)

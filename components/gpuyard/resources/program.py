@@ -3,6 +3,7 @@
 import pulumi
 
 from gpuyard.change.refusals import refuse_pool_changes
+from gpuyard.change.sharing import Layouts
 from gpuyard.render.rendering import render_site
 from gpuyard.resources.cluster_extension import ClusterExtension, ClusterExtensionArgs
 from gpuyard.resources.connection import ClusterConnection
@@ -45,7 +46,7 @@ def build_site(site: Site, secrets: Secrets) -> dict[str, object]:
         karpenter = Karpenter("karpenter", given, run=run)
     pools: dict[str, GpuNodePool] = {}
 
-    def add_pools(with_karpenter: bool, after: list[pulumi.Resource]) -> None:
+    def add_pools(with_karpenter: bool, after: list[pulumi.Resource], layouts: Layouts) -> None:
         for name, pool in sorted(site.node_pools.items()):
             if bool(pool.karpenter and pool.state == "present") == with_karpenter:
                 args = GpuNodePoolArgs(
@@ -55,11 +56,12 @@ def build_site(site: Site, secrets: Secrets) -> dict[str, object]:
                     karpenter=karpenter,
                     nodes=nodes,
                     gpu_only_site=site.gpu_only,
+                    layouts=layouts.get(name, {}),
                 )
                 pools[name] = GpuNodePool(name, args, pulumi.ResourceOptions(depends_on=after), run=run)
 
     # Existing nodes are marked before the operator sees them; Karpenter launches none until it can serve them.
-    add_pools(with_karpenter=False, after=[])
+    add_pools(with_karpenter=False, after=[], layouts={})
     operator = GpuOperator(
         "gpu-operator",
         GpuOperatorArgs(
@@ -68,13 +70,14 @@ def build_site(site: Site, secrets: Secrets) -> dict[str, object]:
             settings=site.operator,
             distribution=site.distribution,
             nodes=nodes,
+            instance_types=site.catalog.instance_types,
             mirror=mirror,
             secrets=secrets,
         ),
         pulumi.ResourceOptions(depends_on=[*joined, *pools.values()]),
         run=run,
     )
-    add_pools(with_karpenter=True, after=[operator.release] if operator.release else [])
+    add_pools(with_karpenter=True, after=[operator.release] if operator.release else [], layouts=operator.layouts)
 
     installed = karpenter.installed if karpenter else ()
     run.conclude(after=[*connection.ready, *joined, operator, *pools.values(), *installed])
@@ -83,7 +86,11 @@ def build_site(site: Site, secrets: Secrets) -> dict[str, object]:
         for name, p in pools.items()
         if site.node_pools[name].state == "present"
     }
-    return outputs | {"pools": placement}
+    advertised = {
+        name: {unit: layout.resources for unit, layout in layouts.items() if layout.resources}
+        for name, layouts in operator.layouts.items()
+    }
+    return outputs | {"pools": placement, "gpuResources": advertised}
 
 
 def _guard(site: Site, secrets: Secrets, run: Run) -> None:

@@ -49,7 +49,7 @@ class WorkerGroup(pulumi.ComponentResource):
             for key, host in args.hosts.items()
         }
         site = Site(**dict(servers.site) | {"hosts": hosts | servers.site.hosts, "node_pools": {name: args.pool}})
-        rendering = render_site(site, run.previous.members, whole=False)
+        rendering = render_site(site, run.previous.members, whole=False, with_addons=False)
         run.enforce([*rendering.findings, *check_secrets(site, secrets), *_misplaced(name, args)])
         agents = {host: node for host, node in rendering.nodes.items() if node.role == "agent"}
         ours = (site.name, name, "agent")

@@ -18,6 +18,7 @@ from gpuyard.site.labels import Taint
 from gpuyard.site.model import Catalog, ControlPlaneSettings, ExistingCluster, InstanceType, ServerHosts, Site
 from gpuyard.site.pools import Driver, ExistingNodes, Gpu, GpuTaint, HostSource, NodePool, Rollout
 from gpuyard.site.rke2 import Endpoint, Rke2, Rke2Override, Vip
+from gpuyard.site.sharing import MigDevices, Mps, TimeSlicing
 from gpuyard.site.snapshots import S3, Snapshots
 
 __all__ = [
@@ -43,8 +44,10 @@ __all__ = [
     "JumpHost",
     "KarpenterSettings",
     "KarpenterSource",
+    "MigDevices",
     "Mirror",
     "Mirrors",
+    "Mps",
     "NodeClass",
     "NodeClassRef",
     "NodePool",
@@ -59,6 +62,7 @@ __all__ = [
     "Snapshots",
     "Ssh",
     "Taint",
+    "TimeSlicing",
     "VersionedChart",
     "Vip",
 ]

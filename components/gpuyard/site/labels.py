@@ -12,6 +12,8 @@ GPU_RESOURCE = "nvidia.com/gpu"
 POOL_LABEL = "gpuyard.io/pool"
 KIND_LABEL = "gpuyard.io/kind"
 DRIVER_LABEL = "nvidia.com/gpu.deploy.driver"
+MIG_LABEL = "nvidia.com/mig.config"
+PLUGIN_LABEL = "nvidia.com/device-plugin.config"
 
 _WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _WORD_RULE = "up to 63 letters, digits and inner '-', '_' or '.'"

@@ -2,13 +2,14 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from gpuyard.site.fields import Duration, Model, ObjectName, Text, Whole, matching, read_with
 from gpuyard.site.gpus import Cards
 from gpuyard.site.karpenter import KarpenterSource
 from gpuyard.site.labels import GPU_RESOURCE, Labels, LabelValue, Taint
 from gpuyard.site.rke2 import Rke2Override
+from gpuyard.site.sharing import Mig, Mps, TimeSlicing
 
 DriverSource = Literal["operator", "preinstalled"]
 
@@ -41,6 +42,15 @@ class Gpu(Model):
         default_factory=GpuTaint, description="`false` is for a site that has only GPU nodes."
     )
     driver: Driver = Field(default_factory=Driver, description="The NVIDIA driver.")
+    mig: Mig | None = Field(None, description="One of NVIDIA's layouts, or profiles by GPU; the rest stay whole.")
+    time_slicing: TimeSlicing | None = Field(None, description="Pods take turns, with no isolation.")
+    mps: Mps | None = Field(None, description="Pods run side by side, on equal shares.")
+
+    @property
+    def sharing(self) -> dict[str, JsonValue]:
+        """Empty where GPUs are handed out whole."""
+        given = self.model_dump(mode="json", by_alias=True, include={"mig", "time_slicing", "mps"})
+        return {key: value for key, value in given.items() if value and value != "all-disabled"}
 
 
 class Rollout(Model):

@@ -11,7 +11,6 @@ _FEATURES = {
     "preparing hosts": ["nodePools.*.prepare"],
     "installing drivers from packages": ["mirrors.nvidiaPackages"],
     "a driver version for each pool": ["nodePools.*.gpu.driver.version"],
-    "sharing GPUs": ["nodePools.*.gpu.mig", "nodePools.*.gpu.mps", "nodePools.*.gpu.timeSlicing"],
     "DRA or passthrough": ["nodePools.*.gpu.allocation", "gpuClasses"],
     "adding GPU models": ["catalog.gpuModels"],
     "monitoring": ["monitoring"],

@@ -2,11 +2,15 @@
 
 import time
 
+from gpuyard.host.checks import budget_faults, refuse
 from gpuyard.kube.api import Api, Object, label_selector
-from gpuyard.kube.gpus import diagnose, intolerance, shortfall
+from gpuyard.kube.drain import drain_for_layout, is_drained_for_layout, pool_health, runs_gpu_pods
+from gpuyard.kube.gpus import diagnose, gpu_resources, intolerance, shortfall
+from gpuyard.kube.layout import await_layout, foreign_layouts, in_turn, label_changes
 from gpuyard.kube.nodes import NODES
 from gpuyard.kube.operator import find_installed, obstacles_to_install, obstacles_to_reuse
-from gpuyard.site import Taint
+from gpuyard.render.sharing import Configs, Layout
+from gpuyard.site import Rollout, Taint
 from gpuyard.site.fields import seconds
 from gpuyard.tasks.protocol import Access, Context, Outcome, Task
 from gpuyard.waiting import Failure, Unreachable, wait_for
@@ -25,10 +29,18 @@ class SurveyOperators(Task):
     with_nfd: bool = True
     # Lets the next run tell whether the operands will restart.
     fingerprint: str | None = None
+    # Likewise for the next run, which keeps what is here.
+    sharing: Configs = Configs()
+    shared_pools: tuple[str, ...] = ()
+    # The labels that the layouts of existing nodes have, by pool, and how often those have changed.
+    asked: dict[str, dict[str, str]] = {}
+    edition: int = 0
 
     def perform(self, context: Context) -> None:
         api = self.access.open(context)
         found = obstacles_to_install(api, self.namespace, self.with_nfd) if self.namespace else obstacles_to_reuse(api)
+        if self.sharing != Configs():
+            found += foreign_layouts(api, self.shared_pools)
         if found:
             raise Failure("\n".join(found))
 
@@ -45,6 +57,12 @@ class AwaitGpus(Task):
     cards: int
     taints: tuple[Taint, ...] = ()
     timeout: str
+    # Where the site has ever shared a GPU, and the layout is not in a NodePool's template.
+    layout: Layout | None = None
+    # Those that are in the template, by instance type. Only the next run reads them.
+    launched: dict[str, Layout] = {}
+    rollout: Rollout = Rollout()
+    held_fellows: tuple[str, ...] = ()
 
     @property
     def subject(self) -> str:
@@ -56,10 +74,31 @@ class AwaitGpus(Task):
     def perform(self, context: Context) -> None:
         if self.node and not Outcome.read(context.upstream[0]).ok:
             return  # its join has failed, and the verdict says why
-        watch = _Watch(self, self.access.open(context))
+        api = self.access.open(context)
+        watch = _Watch(self, api)
+        if self.layout is not None:
+            watch.obstacle()  # fails at once for a taint that the operands do not tolerate
+            for name in in_turn(api, watch.names):
+                self._lay_out(api, name, self.layout, context)
         if context.previous.ok and watch.looks_done():
             time.sleep(_SETTLING_SECONDS)
         wait_for("the GPUs", watch.obstacle, seconds(self.timeout), context.report, watch.evidence)
+
+    def _lay_out(self, api: Api, name: str, layout: Layout, context: Context) -> None:
+        if (node := api.get(f"{NODES}/{name}")) is None:
+            raise Failure(f"the Node {name} does not exist.")
+        changes, in_service = label_changes(node, layout), context.previous.ok or context.previous.error
+        if changes and not in_service and runs_gpu_pods(api, name):
+            raise Failure(f"{name} runs GPU pods, and no preview has said so. Run again to drain it for its layout.")
+        if changes and in_service:
+            refuse(budget_faults(name, self.rollout, self.held_fellows, *pool_health(api, self.pool)))
+            drain_for_layout(api, name, self.rollout, context.report)
+        if changes:
+            api.patch(f"{NODES}/{name}", {"metadata": {"labels": changes}})
+            if gpu_resources(node) == layout.resources:
+                time.sleep(_SETTLING_SECONDS)
+        if changes or layout.labels or is_drained_for_layout(node):
+            await_layout(api, name, layout, seconds(self.timeout), context.report)
 
 
 class _Watch:
@@ -67,6 +106,10 @@ class _Watch:
         self._task, self._api = task, api
         self._names: set[str] | None = None
         self._lacking: list[Object] = []
+
+    @property
+    def names(self) -> set[str]:
+        return self._names or set()
 
     def looks_done(self) -> bool:
         try:

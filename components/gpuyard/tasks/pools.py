@@ -1,6 +1,7 @@
 """The tasks of pools whose nodes are not our hosts."""
 
 from gpuyard.kube.api import label_selector, labels_of
+from gpuyard.kube.drain import end_layout_drain
 from gpuyard.kube.karpenter import is_foreign, missing_part, not_accepted, remove_node_pool
 from gpuyard.kube.nodes import NODES, mark_node
 from gpuyard.site import NodeClassRef, Taint
@@ -87,3 +88,4 @@ class RetirePool(PoolTask):
             return
         for node in api.items(NODES, labelSelector=f"{POOL_LABEL}={self.pool}"):
             mark_node(api, node["metadata"]["name"], {}, (), context.report)
+            end_layout_drain(api, node)

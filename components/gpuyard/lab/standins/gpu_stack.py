@@ -9,15 +9,23 @@ from collections import defaultdict
 from pathlib import Path
 
 from gpuyard.kube.api import Api, Object, labels_of
+from gpuyard.kube.gpus import gpu_resources
 from gpuyard.kube.nodes import NODES
 from gpuyard.lab.cache import run_quietly
 from gpuyard.lab.hardware import cards_of, has_driver
+from gpuyard.lab.standins.gpu_devices import Cuts, advertise, cut
 
 _GPU = "nvidia.com/gpu"
 _NFD_LABEL = "feature.node.kubernetes.io/pci-10de.present"
 _CILIUM_TAINT = "node.cilium.io/agent-not-ready"
 # The name of each operand, by its section of the ClusterPolicy.
-_OPERANDS = {"driver": "driver", "toolkit": "container-toolkit", "devicePlugin": "device-plugin"}
+_OPERANDS = {
+    "driver": "driver",
+    "toolkit": "container-toolkit",
+    "devicePlugin": "device-plugin",
+    "migManager": "mig-manager",
+}
+_MIG = "nvidia.com/mig.config"
 
 
 class GpuStack:
@@ -25,20 +33,56 @@ class GpuStack:
         self._api, self._hardware = api, hardware
         self._socket = "/run/k3s/containerd/containerd.sock" if rancher else "/run/containerd/containerd.sock"
         self._applied: object = None
+        self._config_maps: dict[str, Object] = {}
+        # Like the real one, a MIG manager acts only on a new label, or when it starts.
+        self._tried: dict[str, tuple[str, str]] = {}
+        self._cuts: dict[str, Cuts] = {}
 
     def reconcile(self) -> None:
         pods = self._api.items("/api/v1/pods", fieldSelector="status.phase=Running")
         commands: dict[str, set[str]] = defaultdict(set)
-        namespace = None
+        namespace, managers, busy = None, {}, set()
         for pod in (pod for pod in pods if "deletionTimestamp" not in pod["metadata"]):
             commands[pod["spec"]["nodeName"]].update(pod["spec"]["containers"][0].get("command", ()))
+            if labels_of(pod).get("app") == "nvidia-mig-manager":
+                managers[pod["spec"]["nodeName"]] = pod["metadata"]["uid"]
+            if "nvidia.com/" in str(pod["spec"]["containers"][0].get("resources")):
+                busy.add(pod["spec"]["nodeName"])
             if labels_of(pod).get("app.kubernetes.io/component") == "gpu-operator":
                 namespace = pod["metadata"]["namespace"]
         policy = next(iter(self._api.items("/apis/nvidia.com/v1/clusterpolicies")), None)
         if policy and namespace:
             self._deploy(policy, namespace)
+            self._read_config_maps(policy["spec"], namespace)
         for node in self._api.items(NODES):
-            self._serve(node, commands[node["metadata"]["name"]], policy["spec"] if policy else {}, bool(namespace))
+            name = node["metadata"]["name"]
+            if not (name in managers and self._cut(node, managers[name], name in busy)):
+                self._serve(node, commands[name], policy["spec"] if policy else {}, bool(namespace))
+
+    def _read_config_maps(self, policy: Object, namespace: str) -> None:
+        for section in ("devicePlugin", "migManager"):
+            name = policy[section].get("config", {}).get("name")
+            found = self._api.get(f"/api/v1/namespaces/{namespace}/configmaps/{name}") if name else None
+            self._config_maps[section] = found["data"] if found else {}
+
+    def _cut(self, node: Object, manager: str, busy: bool) -> bool:
+        """Whether it had something to do. GPUs that are in use cannot be cut."""
+        name, layout = node["metadata"]["name"], labels_of(node).get(_MIG)
+        if layout is None or self._tried.get(name) == (manager, layout):
+            return False
+        cards = cards_of(self._machine(node))
+        cuts = cut(cards, layout, self._config_maps["migManager"])
+        done = cuts is not None and not (busy and cuts != self._cuts.get(name, [{} for _ in cards]))
+        self._api.patch(f"{NODES}/{name}", {"metadata": {"labels": {f"{_MIG}.state": "success" if done else "failed"}}})
+        self._tried[name] = manager, layout
+        if done and cuts:
+            self._cuts[name] = cuts
+        return True
+
+    def _machine(self, node: Object) -> Path:
+        machine = self._hardware / "machines" / str(node["metadata"]["name"])
+        launched = self._hardware / "types" / labels_of(node).get("node.kubernetes.io/instance-type", "none")
+        return machine if machine.exists() else launched
 
     def _deploy(self, policy: Object, namespace: str) -> None:
         if self._applied == (state := (policy["metadata"]["uid"], policy["spec"])):
@@ -46,7 +90,11 @@ class GpuStack:
         for section, name in _OPERANDS.items():
             manifest = self._hardware / "operand.json"
             manifest.write_text(json.dumps(_daemon_set(name, policy["spec"]["daemonsets"].get("tolerations"))))
-            verb = ["apply"] if policy["spec"][section].get("enabled", True) else ["delete", "--ignore-not-found"]
+            # The MIG manager has nothing to do without layouts, and every pod costs the lab time.
+            wanted = policy["spec"][section].get("enabled", True) and (
+                section != "migManager" or policy["spec"][section].get("config", {}).get("name")
+            )
+            verb = ["apply"] if wanted else ["delete", "--ignore-not-found"]
             run_quietly(["kubectl", *verb, "--namespace", namespace, "--filename", manifest])
         # As the real one does, whether or not any node has a GPU.
         path = f"/apis/nvidia.com/v1/clusterpolicies/{policy['metadata']['name']}/status"
@@ -55,16 +103,16 @@ class GpuStack:
 
     def _serve(self, node: Object, running: set[str], policy: Object, operator_runs: bool) -> None:
         name, labels = node["metadata"]["name"], labels_of(node)
-        machine = self._hardware / "machines" / name
-        if not machine.exists():
-            machine = self._hardware / "types" / labels.get("node.kubernetes.io/instance-type", "none")
+        machine = self._machine(node)
         cards = cards_of(machine)
         works = (has_driver(machine) or "driver" in running) and {"container-toolkit", "device-plugin"} <= running
-        count = str(cards if works and self._finds_containerd(policy) else 0)
-        if node["status"].get("allocatable", {}).get(_GPU, "0") != count:
-            self._api.patch(
-                f"{NODES}/{name}/status", {"status": {"capacity": {_GPU: count}, "allocatable": {_GPU: count}}}
-            )
+        resources = {}
+        if works and self._finds_containerd(policy):
+            cuts, config = self._cuts.get(name, [{} for _ in cards]), labels.get("nvidia.com/device-plugin.config")
+            resources = advertise(cuts, policy["mig"]["strategy"], config, self._config_maps.get("devicePlugin", {}))
+        if (present := gpu_resources(node)) != resources:
+            counts = {key: str(count) for key, count in (dict.fromkeys(present, 0) | resources).items()}
+            self._api.patch(f"{NODES}/{name}/status", {"status": {"capacity": counts, "allocatable": counts}})
             return
 
         found = bool(cards) and "nfd-worker" in running
@@ -84,7 +132,7 @@ class GpuStack:
 
 
 def _daemon_set(name: str, tolerations: list[Object] | None) -> Object:
-    labels = {"app": f"nvidia-{name}-daemonset"}
+    labels = {"app": "nvidia-mig-manager" if name == "mig-manager" else f"nvidia-{name}-daemonset"}
     pod = {
         "nodeSelector": {f"{_GPU}.deploy.{name}": "true"},
         "tolerations": tolerations or [{"key": _GPU, "operator": "Exists", "effect": "NoSchedule"}],

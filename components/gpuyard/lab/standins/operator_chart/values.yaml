@@ -4,6 +4,8 @@ cdi: {enabled: true, nriPluginEnabled: false}
 driver: {enabled: true}
 toolkit: {enabled: true}
 devicePlugin: {enabled: true}
+mig: {strategy: single}
+migManager: {enabled: true}
 daemonsets:
   tolerations:
     - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}

@@ -4,7 +4,7 @@ kind: ClusterPolicy
 metadata: {name: cluster-policy}
 spec:
   operator: {}
-  {{- range list "cdi" "daemonsets" "dcgm" "dcgmExporter" "devicePlugin" "driver" "gfd" "mig" "nodeStatusExporter" "toolkit" }}
+  {{- range list "cdi" "daemonsets" "dcgm" "dcgmExporter" "devicePlugin" "driver" "gfd" "mig" "migManager" "nodeStatusExporter" "toolkit" }}
   {{ . }}: {{ index $.Values . | default dict | toJson }}
   {{- end }}
 ---

@@ -1,0 +1,47 @@
+"""What a change of the GPUs' sharing does to nodes that run."""
+
+from collections.abc import Iterator, Mapping
+
+from gpuyard.render.sharing import EACH_NODE, OURS, Configs, Layout, Sharing
+from gpuyard.site import Finding
+from gpuyard.site.findings import some_of
+from gpuyard.site.labels import MIG_LABEL, PLUGIN_LABEL
+
+Layouts = Mapping[str, Mapping[str, Layout]]
+
+
+def judge_sharing(before: Configs, live: Layouts, wanted: Sharing) -> Iterator[Finding]:
+    """`live` has the layouts of the nodes that have been given their GPUs."""
+    old, new = before.strategy or "single", wanted.configs.strategy or "single"
+    reached = [
+        pool
+        for pool, layouts in sorted(live.items())
+        if any(layout.has_mig or (layout.has_mps and new == "mixed") for layout in layouts.values())
+    ]
+    if old != new and reached:
+        reason = f"the cluster's MIG strategy would go from {old} to {new} under the jobs of {some_of(reached)}"
+        yield Finding(("nodePools",), reason, "Take the MIG or MPS off those pools first, in a run of its own")
+    elif live and before.chart_values() != wanted.configs.chart_values():
+        reason = f"the device plugin or the MIG manager restarts on the nodes of {some_of(sorted(live), 20)}"
+        yield Finding(("nodePools",), reason, "Running pods keep their GPUs; new ones wait for it", severity="warning")
+    for pool, layouts in sorted(wanted.layouts.items()):
+        moved = [unit for unit, layout in layouts.items() if relabels(live.get(pool, {}).get(unit), layout)]
+        if moved and pool not in wanted.launched:
+            nodes = "each of its nodes" if moved == [EACH_NODE] else ", ".join(moved)
+            reason = f"drained for a new layout of the GPUs, within maxUnavailable: {nodes}"
+            yield Finding(("nodePools", pool, "gpu"), reason, "Check what its pods ask for", severity="warning")
+
+
+def relabels(live: Layout | None, wanted: Layout) -> bool:
+    return live is not None and live.labels != wanted.labels
+
+
+def any_mig(live: Layouts) -> bool:
+    return any(layout.has_mig for layouts in live.values() for layout in layouts.values())
+
+
+def any_of(configs: Configs) -> Layout:
+    """Stands for a node whose last change failed, and which may have any layout that there has been."""
+    labels = {MIG_LABEL: "?"} if configs.mig else {}
+    mps = any("mps" in str(config) for config in configs.plugin.values())
+    return Layout(labels=labels | {PLUGIN_LABEL: f"{OURS}mps?" if mps else "?"})

@@ -1,0 +1,122 @@
+"""One Command for each GPU node, or pool of other nodes: it applies the layout, and waits for what is advertised."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pulumi
+
+from gpuyard.change.sharing import Layouts, any_of, relabels
+from gpuyard.render.scheduling import node_selector
+from gpuyard.render.sharing import EACH_NODE, Configs, Layout, Sharing
+from gpuyard.resources.connection import ClusterConnection
+from gpuyard.resources.node import Node
+from gpuyard.resources.run import After, Run
+from gpuyard.site import NodePool
+from gpuyard.site.gpus import card_count
+from gpuyard.tasks.gpus import AwaitGpus
+from gpuyard.tasks.history import History
+
+
+def live_layouts(history: History, configs: Configs) -> Layouts:
+    live: dict[str, dict[str, Layout]] = {}
+    for (kind, _), step in history.steps.items():
+        if kind == AwaitGpus.kind:
+            task = AwaitGpus.model_validate_json(step.request)
+            layout = any_of(configs) if task.layout is not None and not step.ok else task.layout or Layout()
+            live.setdefault(task.pool, {}).update(task.launched or {task.node or EACH_NODE: layout})
+    return live
+
+
+@dataclass(frozen=True)
+class GpuSteps:
+    run: Run
+    owner: pulumi.Resource
+    cluster: ClusterConnection
+    sharing: Sharing
+    live: Layouts
+    # Goes up with each change of a layout, so that the revert of a killed run has a step to run.
+    edition: int
+    timeout: str
+    operator: pulumi.Resource
+    revision: pulumi.Input[str]
+
+    def add(self, pools: Mapping[str, NodePool], nodes: Mapping[str, Node]) -> None:
+        by_pool: dict[str, list[Node]] = {}
+        for _, node in sorted(nodes.items()):
+            if node.wanted.driver and node.wanted.pool:
+                by_pool.setdefault(node.wanted.pool, []).append(node)
+        for name, members in by_pool.items():
+            self._for_hosts(name, members, self.live.get(name, {}))
+        for name, pool in sorted(pools.items()):
+            if pool.gpu and pool.state == "present" and name not in by_pool:
+                task = AwaitGpus(
+                    access=self.cluster.access,
+                    pool=name,
+                    selector=node_selector(name, pool),
+                    cards=card_count(pool.nodes.gpus if pool.nodes else ()) or 1,
+                    taints=tuple(sorted(pool.all_taints, key=str)),
+                    timeout=self.timeout,
+                    layout=self._layout(name, EACH_NODE),
+                    launched=self.sharing.layouts[name] if pool.karpenter and name in self.sharing.shared_pools else {},
+                )
+                edition = [] if task.layout is None else [str(self.edition)]
+                self._command(f"{name}/pool-gpus", task, [pool.gpu.driver.source, self.revision, *edition])
+
+    def _for_hosts(self, pool: str, members: Sequence[Node], live: Mapping[str, Layout]) -> None:
+        """Those that may be drained go in batches, first the ones that have failed. The rest go all at once."""
+        failed, moving, rest = list[Node](), list[Node](), list[Node]()
+        for node in members:
+            name, layout = node.wanted.name, self._layout(pool, node.wanted.name)
+            before = self.run.previous.steps.get((AwaitGpus.kind, f"{name}/gpus"))
+            if layout is None or before is None or node.held:
+                rest.append(node)
+            elif not before.ok:
+                failed.append(node)
+            else:
+                (moving if relabels(live.get(name, Layout()), layout) else rest).append(node)
+        queue, size, after = (
+            [*failed, *moving],
+            members[0].wanted.rollout.batch_size(len(members)),
+            list[pulumi.Resource](),
+        )
+        for start in range(0, len(queue), size):
+            after = [self._for_host(node, after) for node in queue[start : start + size]]
+        for node in rest:
+            if not node.held or node.wanted.name in live:
+                self._for_host(node, ())
+
+    def _for_host(self, node: Node, after: After) -> pulumi.Resource:
+        wanted, pool = node.wanted, str(node.wanted.pool)
+        layout = self._layout(pool, wanted.name)
+        for_drains = {} if layout is None else {"rollout": wanted.rollout, "held_fellows": wanted.held_fellows}
+        task = AwaitGpus(
+            access=self.cluster.access,
+            pool=pool,
+            node=wanted.name,
+            cards=card_count(wanted.gpus),
+            taints=wanted.taints,
+            timeout=self.timeout,
+            layout=layout,
+        ).model_copy(update=for_drains)
+        return self._command(
+            f"{wanted.name}/gpus", task, [node.command.stdout, node.digest, self.revision], after, node.held
+        )
+
+    def _layout(self, pool: str, unit: str) -> Layout | None:
+        return None if self.sharing.configs == Configs() else self.sharing.layouts.get(pool, {}).get(unit)
+
+    def _command(
+        self, name: str, task: AwaitGpus, upstream: Sequence[pulumi.Input[str]], after: After = (), held: bool = False
+    ) -> pulumi.Resource:
+        command = self.run.command(
+            name,
+            task,
+            self.owner,
+            secrets=self.cluster.secrets,
+            upstream=upstream,
+            depends_on=[self.operator, *after],
+            frozen=held,
+        )
+        if not held:
+            self.run.judge(command)
+        return command
