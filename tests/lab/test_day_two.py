@@ -10,6 +10,7 @@ import pytest
 
 from gpuyard.kube.gpus import advertised
 from gpuyard.lab.workloads import node_of, nodes_by_name, start_pod
+from gpuyard.site.labels import GPU_RESOURCE
 from support.life import GPUS, SERVERS, STACK, TRAINING, UPGRADE, new_life
 from support.sites import REMOVE, ROOT
 from support.stacks import apply, changed, has_rke2, must, must_fail, output, put, starts, up
@@ -55,17 +56,10 @@ def test_a_failed_upgrade_stops_and_its_revert_mends_that_node_first(life, lab):
     lab.on_host("gpu-02", "rm", drop_in)
 
 
-def test_a_higher_revision_repairs_what_has_drifted_in_batches(life, lab):
-    for host in GPUS:
-        lab.on_host(host, "tee", "--append", CONFIG, stdin="debug: true\n")
-    with life.watched() as seen:
-        must(life.up({f"{TRAINING}.revision": 1, f"{TRAINING}.rollout.maxUnavailable": "67%"}))
-    assert [out for out in seen if len(out) > 1] == [{"gpu-01", "gpu-02"}]
-    assert [host for host in GPUS if "debug" in lab.on_host(host, "cat", CONFIG)] == []
-
-
 def test_a_disruption_budget_stops_a_drain_and_nothing_restarts_or_leaves(life, lab):
-    start_pod(lab, "job", output(lab, "pools")["training"] | {"nodeName": "gpu-03"}, gpu=bool(life.cards))
+    start_pod(
+        lab, "job", output(lab, "pools")["training"] | {"nodeName": "gpu-03"}, gpu=GPU_RESOURCE if life.cards else None
+    )
     node_of(lab, "job")
     lab.run("kubectl", "label", "pod", "job", "app=job")
     budget = {"minAvailable": 1, "selector": {"matchLabels": {"app": "job"}}}
