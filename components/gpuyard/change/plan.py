@@ -61,7 +61,8 @@ def plan_change(
     asked = dict(before)
     for name, node in (wanted | leaving).items():
         if name not in held:
-            asked[name] = before.get(name, Asked.of(node)).then(node, leaves=name in leaving)
+            earlier = before[name] if name in before else Asked.of(node)
+            asked[name] = earlier.then(node, leaves=name in leaving)
     nodes = {
         name: _numbered(node, asked[name], (wanted[other] for other in held & wanted.keys()))
         for name, node in wanted.items()

@@ -79,11 +79,9 @@ def refuse_early_move(
 ) -> Iterator[Finding]:
     """A worker that is mended first would need the new endpoint before the servers have been made to serve it."""
     servers = [name for name in order if name in wanted and wanted[name].role == "server"]
-    workers = (
-        [name for name in order[: order.index(servers[-1])] if name in wanted and name not in servers]
-        if servers
-        else []
-    )
+    if not servers:
+        return
+    workers = [name for name in order[: order.index(servers[-1])] if name in wanted and name not in servers]
     moving = [name for name in workers if members[name].endpoint != wanted[name].endpoint]
     if moving and all(node.address != node.endpoint for node in wanted.values()):
         reason, remedy = f"the last roll has yet to reach {some_of(moving)}", "Finish it first, or give them hold: true"

@@ -11,8 +11,7 @@ from gpuyard.host.parallel import on_each, require_all
 from gpuyard.host.restore import Restore, Source
 from gpuyard.host.shell import open_shell
 from gpuyard.render.rke2_config import AGENT_TOKEN, SERVER_TOKEN
-from gpuyard.site import SiteError
-from gpuyard.site.findings import errors_in, some_of
+from gpuyard.site.findings import some_of
 from gpuyard.waiting import Failure
 
 
@@ -21,9 +20,7 @@ def run(site: str, snapshot: str | None, in_s3: bool, confirmed: str | None) -> 
     file = Path(snapshot).resolve() if snapshot and not in_s3 and Path(snapshot).is_file() else None
     with working_on(site) as stack:
         require_own_servers(stack)
-        plan = stack.history.plan(stack.site.name, stack.site, stack.rendering.nodes, "restored")
-        if errors := errors_in(plan.findings):
-            raise SiteError(errors)
+        plan = stack.plan("restored")
         applies = "\n".join(["`pulumi up` applies the site as it is now.", *map(str, departure_notices(plan))])
         if snapshot is None:
             _require_restored(stack, plan)

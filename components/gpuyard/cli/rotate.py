@@ -6,8 +6,6 @@ from gpuyard.change.jobs import Job
 from gpuyard.cli.live_site import working_on
 from gpuyard.cli.stack import Stack
 from gpuyard.render.rke2_config import AGENT_TOKEN, SERVER_TOKEN
-from gpuyard.site import SiteError
-from gpuyard.site.findings import errors_in
 from gpuyard.site.rke2 import token_password
 from gpuyard.tasks.nodes import JoinNode
 from gpuyard.waiting import Failure
@@ -28,8 +26,7 @@ def _require_new_values(stack: Stack) -> None:
     if (rke2 := stack.site.rke2) is None:
         return
     members, steps = stack.history.members, stack.history.steps
-    if errors := errors_in(stack.history.plan(stack.site.name, stack.site, stack.rendering.nodes, "tokens").findings):
-        raise SiteError(errors)
+    stack.plan("tokens")  # its refusals come first
     had = [json.loads(steps[JoinNode.kind, name].stdin) for name in members]
     stale = []
     for key, (place, given) in {

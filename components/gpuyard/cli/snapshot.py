@@ -20,10 +20,7 @@ def run(site: str, name: str | None, as_json: bool) -> int:
         raise Failure(f"{name!r} cannot name a snapshot. Use up to 40 lower-case letters, digits and hyphens.")
     with working_on(site) as stack:
         require_own_servers(stack)
-        hosts = stack.site.hosts
-        logins = {
-            server: hosts[server].login(stack.site.ssh) for server in stack.site.servers if not hosts[server].hold
-        }
+        logins = stack.site.logins(stack.site.servers)
 
         def look(server: str) -> list[Snapshot]:
             with open_shell(logins[server], stack.secrets) as shell:

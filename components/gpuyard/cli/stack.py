@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gpuyard.change.jobs import JOB_VARIABLE, Job
+from gpuyard.change.plan import Plan
 from gpuyard.render.rendering import Rendering, render_site
 from gpuyard.render.rke2_config import AGENT_TOKEN, SERVER_TOKEN
 from gpuyard.render.validation import check_document
@@ -60,6 +61,13 @@ class Stack:
             given = {SERVER_TOKEN: rke2.token, AGENT_TOKEN: rke2.agent_token}
             tokens |= {key: token_password(secrets[ref.secret]) for key, ref in given.items() if ref}
         return secrets | tokens
+
+    def plan(self, job: Job) -> Plan:
+        """Raises whatever would refuse the job."""
+        plan = self.history.plan(self.site.name, self.site, self.rendering.nodes, job)
+        if errors := errors_in(plan.findings):
+            raise SiteError(errors)
+        return plan
 
     def report(self, line: str) -> None:
         print(redacted(line, self.secrets), flush=True)

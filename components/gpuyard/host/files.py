@@ -1,20 +1,27 @@
-"""Small files on a host, and RKE2's config as RKE2 itself reads it."""
+"""Files on a host, and RKE2's config as RKE2 itself reads it."""
 
 import base64
 import io
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import yaml
 
 from gpuyard.host.shell import Shell
 from gpuyard.render.node_files import CONFIG_FILE
+from gpuyard.render.nodes import DATA_DIR
 from gpuyard.waiting import Failure
 
 
 def write_file(shell: Shell, path: str, text: str) -> None:
     content = text.encode()
     shell.run("put_file.sh", payload=io.BytesIO(content), target=path, size=str(len(content)))
+
+
+def upload_file(shell: Shell, path: str, source: Path, seconds: int) -> None:
+    with source.open("rb") as payload:
+        shell.run("put_file.sh", payload=payload, seconds=seconds, target=path, size=str(source.stat().st_size))
 
 
 def read_file(shell: Shell, path: str) -> str:
@@ -39,6 +46,10 @@ def effective_config(files: Mapping[str, str]) -> dict[str, Any]:
             key = written.removesuffix("+")
             config[key] = value if key == written else [*as_list(config.get(key, [])), *as_list(value)]
     return config
+
+
+def data_dir_of(config: Mapping[str, Any]) -> str:
+    return str(config.get("data-dir") or DATA_DIR)
 
 
 def as_list(value: object) -> list[Any]:

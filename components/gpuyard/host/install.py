@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from gpuyard.host.checks import Fault
 from gpuyard.host.facts import Facts
+from gpuyard.host.files import upload_file
 from gpuyard.host.shell import Shell
 from gpuyard.render.nodes import WantedNode
 from gpuyard.waiting import Report
@@ -35,9 +36,7 @@ def stage_rke2(shell: Shell, node: WantedNode, report: Report) -> None:
         report(f"fetching {name}")
         target = f"{_STAGING}/{name}"
         if folder:
-            with (folder / name).open("rb") as payload:
-                size = str((folder / name).stat().st_size)
-                shell.run("put_file.sh", payload=payload, seconds=_TRANSFER_SECONDS, target=target, size=size)
+            upload_file(shell, target, folder / name, _TRANSFER_SECONDS)
         else:
             limit = _TRANSFER_SECONDS
             shell.run(

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 from gpuyard.host.checks import ownership, refuse
 from gpuyard.host.facts import observe
-from gpuyard.host.files import effective_config, read_config_files
+from gpuyard.host.files import data_dir_of, effective_config, read_config_files
 from gpuyard.host.servers import drain_within_quorum
 from gpuyard.host.shell import Shell, locked_shell
 from gpuyard.kube.api import Api
 from gpuyard.kube.drain import drain
 from gpuyard.kube.nodes import NODES, delete_dead_node, delete_node
-from gpuyard.render.nodes import DATA_DIR, WantedNode
+from gpuyard.render.nodes import WantedNode
 from gpuyard.waiting import Report
 
 _NOT_OURS = ("other-node", "foreign-rke2")
@@ -38,5 +38,5 @@ def leave(node: WantedNode, secrets: Mapping[str, str], api: Api, report: Report
 
 
 def uninstall(shell: Shell, virtual_address: str) -> None:
-    data_dir = effective_config(read_config_files(shell)).get("data-dir") or DATA_DIR
-    shell.run("uninstall.sh", seconds=900, data_dir=str(data_dir), vip=virtual_address)
+    data_dir = data_dir_of(effective_config(read_config_files(shell)))
+    shell.run("uninstall.sh", seconds=900, data_dir=data_dir, vip=virtual_address)

@@ -8,7 +8,7 @@ from pathlib import Path
 from gpuyard.host.checks import preflight, refuse
 from gpuyard.host.claim import Claim, digest, record
 from gpuyard.host.facts import Facts, observe
-from gpuyard.host.files import read_file, write_file
+from gpuyard.host.files import read_file, upload_file, write_file
 from gpuyard.host.health import Health
 from gpuyard.host.install import install_faults, install_staged, stage_rke2
 from gpuyard.host.parallel import on_each, require_all
@@ -96,9 +96,7 @@ class Restore:
         if source.file:
             path = _copies(host.node)[0]
             host.report(f"uploading {source.file}")
-            with source.file.open("rb") as payload:
-                size = str(source.file.stat().st_size)
-                host.shell.run("put_file.sh", payload=payload, seconds=_RESET_SECONDS, target=path, size=size)
+            upload_file(host.shell, path, source.file, _RESET_SECONDS)
         else:
             found = {each.name: each for name, its in servers.items() for each in snapshots_on(its.shell, name)}
             if source.name not in found:

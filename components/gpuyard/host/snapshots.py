@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gpuyard.host.files import effective_config, read_config_files
+from gpuyard.host.files import data_dir_of, effective_config, read_config_files
 from gpuyard.host.shell import Shell, open_shell
-from gpuyard.render.nodes import DATA_DIR
 from gpuyard.site import HostSsh
 from gpuyard.waiting import Failure, Report
 
@@ -37,6 +36,6 @@ def take_snapshot(name: str, servers: Mapping[str, HostSsh], secrets: Mapping[st
 def snapshots_on(shell: Shell, server: str) -> list[Snapshot]:
     """From its disk, so RKE2 need not run."""
     config = effective_config(read_config_files(shell))
-    folder = config.get("etcd-snapshot-dir") or f"{config.get('data-dir') or DATA_DIR}/server/db/snapshots"
+    folder = config.get("etcd-snapshot-dir") or f"{data_dir_of(config)}/server/db/snapshots"
     rows = (line.split(" ", 2) for line in shell.run("list_snapshots.sh", folder=str(folder)).splitlines())
     return sorted(Snapshot(int(taken), server, name, f"{folder}/{name}", int(size)) for taken, size, name in rows)

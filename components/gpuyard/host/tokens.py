@@ -8,10 +8,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from gpuyard.host.claim import read_claim, record, tokens_digest
-from gpuyard.host.files import effective_config, read_config_files, read_file, write_file
+from gpuyard.host.files import data_dir_of, effective_config, read_config_files, read_file, write_file
 from gpuyard.host.shell import Shell
 from gpuyard.render.node_files import CONFIG_FILE, with_settings
-from gpuyard.render.nodes import DATA_DIR
 from gpuyard.render.rke2_config import AGENT_TOKEN, SERVER_TOKEN
 from gpuyard.site.rke2 import token_password
 from gpuyard.waiting import Failure, Report
@@ -20,7 +19,9 @@ from gpuyard.waiting import Failure, Report
 def tokens_in_use(shell: Shell, config: Mapping[str, Any]) -> dict[str, str]:
     """From the files that a server writes, wherever its config took them from."""
     files = {SERVER_TOKEN: "token", AGENT_TOKEN: "agent-token"}
-    found = {key: token_password(read_file(shell, f"{_data_dir(config)}/server/{name}")) for key, name in files.items()}
+    found = {
+        key: token_password(read_file(shell, f"{data_dir_of(config)}/server/{name}")) for key, name in files.items()
+    }
     return found | {AGENT_TOKEN: found[AGENT_TOKEN] or found[SERVER_TOKEN]}
 
 
@@ -50,7 +51,9 @@ def rotate_in_cluster(servers: Mapping[str, Shell], secrets: Mapping[str, str], 
         request = {"user": f"server:{password}", "data": json.dumps({"newToken": secrets[SERVER_TOKEN]})}
         lines = "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in request.items())
         payload = io.BytesIO(lines.encode())
-        servers[name].run("rotate_token.sh", payload=payload, data_dir=_data_dir(config), agent_entry=entry.getvalue())
+        servers[name].run(
+            "rotate_token.sh", payload=payload, data_dir=data_dir_of(config), agent_entry=entry.getvalue()
+        )
 
     try:
         send(str(config.get("token")))
@@ -71,12 +74,8 @@ def hand_over(shell: Shell, cluster: str, secrets: Mapping[str, str]) -> None:
     old = effective_config({CONFIG_FILE: text})
     if claim.role == "server" and old.get("token") != tokens["token"]:
         # Older snapshots can be restored only with the tokens of their time.
-        folder = f"{_data_dir(old)}/server/tokens-until-{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
+        folder = f"{data_dir_of(old)}/server/tokens-until-{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
         for key in tokens:
             write_file(shell, f"{folder}/{key}", f"{old.get(key)}\n")
     write_file(shell, CONFIG_FILE, with_settings(text, tokens))
     record(shell, claim, tokens=tokens_digest(claim.role, secrets), outdated=True)
-
-
-def _data_dir(config: Mapping[str, Any]) -> str:
-    return str(config.get("data-dir") or DATA_DIR)

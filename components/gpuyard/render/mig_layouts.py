@@ -1,6 +1,7 @@
 """A pool's `mig`, for the cards of one node."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 
 from gpuyard.site import Finding, MigDevices
 from gpuyard.site.findings import Place
@@ -32,13 +33,19 @@ def cuts_of(mig: str | Sequence[MigDevices] | None, models: Sequence[str], place
 
 
 def _named(name: str, model: str, place: Place, faults: list[Finding]) -> dict[str, int]:
-    if not (profiles := GPU_MODELS[model].mig):
+    if not (layouts := _layouts_of(model)):
         faults.append(_no_mig(model, place))
         return {}
-    layouts = named_layouts(profiles)
     if name not in layouts:
         faults.append(Finding(place, f"the {model} has no such layout", f"Use one of: {', '.join(layouts)}", name))
-    return layouts.get(name, {})
+    return dict(layouts.get(name, {}))
+
+
+@cache
+def _layouts_of(model: str) -> Mapping[str, Mapping[str, int]]:
+    """They take a search of placements, and are asked for once for every card of every host."""
+    profiles = GPU_MODELS[model].mig
+    return named_layouts(profiles) if profiles else {}
 
 
 def _misfits(wanted: Mapping[str, int], model: str, place: Place) -> Iterator[Finding]:

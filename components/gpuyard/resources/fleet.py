@@ -50,7 +50,8 @@ class Fleet:
         plan = self.plan
         last = self._chain(plan.lost, [self.ledger, *after])
         last = self._rotate_tokens(self._snapshot("snapshot", "gpuyard-roll", plan.ledger.rolls, last))
-        of_servers = [n for n, wave in enumerate(plan.roll, 1) if (plan.nodes | plan.leaving)[wave[0]].role == "server"]
+        everyone = plan.nodes | plan.leaving
+        of_servers = [n for n, wave in enumerate(plan.roll, 1) if everyone[wave[0]].role == "server"]
         last = self._chain(plan.roll[: (split := max(of_servers, default=0))], last)
         # No snapshot from before can be restored with the new token.
         last = self._snapshot("snapshot-with-new-tokens", "gpuyard-tokens", plan.ledger.rotations.tokens, last)
@@ -67,8 +68,7 @@ class Fleet:
         self._remember_departures()
 
     def logins(self, names: Iterable[str]) -> dict[str, HostSsh]:
-        hosts = self._site.hosts
-        return {name: hosts[name].login(self._site.ssh) for name in sorted(names) if not hosts[name].hold}
+        return self._site.logins(sorted(names))
 
     def _settle(self, after: After) -> None:
         self._servers_done = True

@@ -1,5 +1,6 @@
 """The site: everything under `gpuyard:site`."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
@@ -7,7 +8,7 @@ from pydantic import Field, TypeAdapter
 from gpuyard.site.addons import GpuOperatorSettings, KarpenterSettings, Mirrors
 from gpuyard.site.fields import FilePath, Model, Name, ObjectName, Quantity, SecretRef, Text, read_with
 from gpuyard.site.gpus import Cards
-from gpuyard.site.hosts import Host, Ssh
+from gpuyard.site.hosts import Host, HostSsh, Ssh
 from gpuyard.site.labels import LabelValue
 from gpuyard.site.pools import NodePool
 from gpuyard.site.rke2 import Cni, Rke2, Rke2Override
@@ -70,6 +71,10 @@ class Site(Model):
         """Those that are to stay."""
         names = self.control_plane.hosts.names if self.control_plane else ()
         return tuple(name for name in names if name not in self.hosts or self.hosts[name].state == "present")
+
+    def logins(self, names: Iterable[str]) -> dict[str, HostSsh]:
+        """Held hosts are left out."""
+        return {name: self.hosts[name].login(self.ssh) for name in names if not self.hosts[name].hold}
 
     @property
     def cni(self) -> str:

@@ -10,10 +10,6 @@ from typing import Any
 from .pki import CA, Pki
 
 
-class Rejected(OSError):
-    pass
-
-
 class Client:
     """As the admin, or with a service account's `token`."""
 
@@ -40,7 +36,7 @@ class Client:
         if response.status == 404:
             return None
         if response.status >= 300:
-            raise Rejected(content.decode(errors="replace")[:300])
+            raise OSError(content.decode(errors="replace")[:300])
         return json.loads(content) if path.startswith("/api") else content
 
     def await_ready(self) -> None:
