@@ -25,7 +25,7 @@ def _being_replaced(world: World) -> int:
     site = world.rendering and world.rendering.site
     if not site or not site.control_plane:
         return 0
-    states = [site.hosts[name].state for name in set(site.control_plane.hosts.names) & site.hosts.keys()]
+    states = [site.hosts[name].state for name in set(site.named_servers) & site.hosts.keys()]
     return states.count("lost") + ("absent" in states)
 
 

@@ -112,9 +112,9 @@ def test_no_form_that_a_model_reads_is_refused(model):
         ("ssh.port", 70000),
         ("ssh.password", "in the open"),
         ("monitoring.mode", "instal"),
-        ("hardening", {}),
-        ("rke2.ingress", {}),
-        ("nodePools.training.machines", {}),
+        ("hardenning", {}),
+        ("rke2.ingress", {"controler": "traefik"}),
+        ("nodePools.training.machines", {"replica": 1}),
     ],
 )
 def test_what_check_refuses_is_refused(place, value):

@@ -123,7 +123,7 @@ def test_shipped_stacks_have_no_finding(name):
 def test_faults_of_form_and_of_meaning_come_together():
     edits = {
         "enviroment": "staging",
-        "hardening": {},
+        "hardenning": {},
         "hosts.app-1.address": "192.0.2.11",
         "rke2.config.tls_sans": ["a"],
         f"{TRAINING}.labels": {"a b": "c"},
@@ -159,20 +159,6 @@ def test_an_even_server_count_only_warns():
 def test_a_release_newer_than_our_key_list_may_have_new_keys():
     [finding] = findings(local({"rke2.version": "v1.40.0+rke2r1", "rke2.config.quantum-networking": True}))
     assert finding.severity == "warning"
-
-
-@pytest.mark.parametrize(
-    "place",
-    [
-        "rke2.ingress",
-        "hardening",
-        "offline",
-    ],
-)
-def test_a_key_without_its_feature_is_refused(place):
-    [finding] = findings(local({place: {"a": 1}}))
-    assert (finding.dotted, finding.severity) == (place, "error")
-    assert "not supported yet" in finding.reason
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """Our hosts as agents of an RKE2 cluster that stays someone else's."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pulumi
@@ -12,7 +12,20 @@ from gpuyard.resources.connection import ClusterConnection
 from gpuyard.resources.fleet import Fleet
 from gpuyard.resources.node import Node
 from gpuyard.resources.run import Run, Secrets
-from gpuyard.site import ExistingCluster, GpuOperatorSettings, Host, Mirror, Mirrors, NodePool, Rke2, Site, Ssh
+from gpuyard.site import (
+    ExistingCluster,
+    GpuOperatorSettings,
+    Hardening,
+    Host,
+    Mirror,
+    Mirrors,
+    NodePool,
+    Proxy,
+    Registry,
+    Rke2,
+    Site,
+    Ssh,
+)
 from gpuyard.site.checks.secrets import check_secrets
 
 
@@ -27,6 +40,11 @@ class ClusterExtensionArgs:
     ssh: Ssh = field(default_factory=Ssh)
     mirror: Mirror | None = None
     packages_mirror: Mirror | None = None
+    offline: bool = False
+    registries: Mapping[str, Registry] = field(default_factory=dict)
+    ca_files: Sequence[str] = ()
+    proxy: Proxy | None = None
+    hardening: Hardening = field(default_factory=Hardening)
     secrets: Secrets = field(default_factory=dict)
 
 
@@ -68,5 +86,10 @@ def _as_site(name: str, args: ClusterExtensionArgs) -> Site:
         hosts=dict(args.hosts),
         node_pools={key: pool for key, pool in args.node_pools.items() if pool.hosts or not pool.sources},
         mirrors=Mirrors(rke2=args.mirror, nvidia_packages=args.packages_mirror),
+        offline=args.offline,
+        registries=dict(args.registries),
+        ca_files=tuple(args.ca_files),
+        proxy=args.proxy,
+        hardening=args.hardening,
         gpu_operator=GpuOperatorSettings(mode="none"),
     )

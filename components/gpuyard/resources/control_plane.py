@@ -1,7 +1,7 @@
 """RKE2 servers on existing hosts."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pulumi
@@ -16,11 +16,14 @@ from gpuyard.resources.secrets import named_by
 from gpuyard.site import (
     ControlPlaneSettings,
     GpuOperatorSettings,
+    Hardening,
     Host,
     HostSource,
     Mirror,
     Mirrors,
     NodePool,
+    Proxy,
+    Registry,
     Rke2,
     Rke2Override,
     SecretRef,
@@ -46,6 +49,11 @@ class ControlPlaneArgs:
     snapshots: Snapshots | None = None
     mirror: Mirror | None = None
     packages_mirror: Mirror | None = None
+    offline: bool = False
+    registries: Mapping[str, Registry] = field(default_factory=dict)
+    ca_files: Sequence[str] = ()
+    proxy: Proxy | None = None
+    hardening: Hardening = field(default_factory=Hardening)
     secrets: Secrets = field(default_factory=dict)
 
 
@@ -135,5 +143,10 @@ def _as_site(name: str, args: ControlPlaneArgs) -> Site:
         node_pools=pools,
         snapshots=args.snapshots,
         mirrors=Mirrors(rke2=args.mirror, nvidia_packages=args.packages_mirror),
+        offline=args.offline,
+        registries=dict(args.registries),
+        ca_files=tuple(args.ca_files),
+        proxy=args.proxy,
+        hardening=args.hardening,
         gpu_operator=GpuOperatorSettings(mode="none"),
     )

@@ -1,6 +1,6 @@
 """An RKE2 cluster on VMs and bare metal."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pulumi
@@ -16,10 +16,13 @@ from gpuyard.resources.worker_group import WorkerGroup, WorkerGroupArgs
 from gpuyard.site import (
     ControlPlaneSettings,
     GpuOperatorSettings,
+    Hardening,
     Host,
     Mirror,
     Mirrors,
     NodePool,
+    Proxy,
+    Registry,
     Rke2,
     Site,
     Snapshots,
@@ -39,6 +42,11 @@ class HybridClusterArgs:
     snapshots: Snapshots | None = None
     mirror: Mirror | None = None
     packages_mirror: Mirror | None = None
+    offline: bool = False
+    registries: Mapping[str, Registry] = field(default_factory=dict)
+    ca_files: Sequence[str] = ()
+    proxy: Proxy | None = None
+    hardening: Hardening = field(default_factory=Hardening)
     secrets: Secrets = field(default_factory=dict)
 
 
@@ -71,6 +79,11 @@ class HybridCluster(pulumi.ComponentResource):
             snapshots=args.snapshots,
             mirror=args.mirror,
             packages_mirror=args.packages_mirror,
+            offline=args.offline,
+            registries=args.registries,
+            ca_files=args.ca_files,
+            proxy=args.proxy,
+            hardening=args.hardening,
             secrets=args.secrets,
         )
         self.control_plane = ControlPlane(name, servers, child, run=run, fleet=fleet)
@@ -113,5 +126,10 @@ def _as_site(name: str, args: HybridClusterArgs) -> Site:
         node_pools={key: pool for key, pool in args.node_pools.items() if pool.hosts or not pool.sources},
         snapshots=args.snapshots,
         mirrors=Mirrors(rke2=args.mirror, nvidia_packages=args.packages_mirror),
+        offline=args.offline,
+        registries=dict(args.registries),
+        ca_files=tuple(args.ca_files),
+        proxy=args.proxy,
+        hardening=args.hardening,
         gpu_operator=GpuOperatorSettings(mode="none"),
     )

@@ -172,6 +172,11 @@ def _own(site: Site, secrets: Secrets, run: Run) -> HybridCluster:
         snapshots=site.snapshots,
         mirror=site.mirrors.rke2,
         packages_mirror=site.mirrors.nvidia_packages,
+        offline=site.offline,
+        registries=site.registries,
+        ca_files=site.ca_files,
+        proxy=site.proxy,
+        hardening=site.hardening,
         secrets=secrets,
     )
     return HybridCluster(site.name, args, run=run)
@@ -186,6 +191,11 @@ def _extension(site: Site, rke2: Rke2, cluster: ClusterConnection, secrets: Secr
         ssh=site.ssh,
         mirror=site.mirrors.rke2,
         packages_mirror=site.mirrors.nvidia_packages,
+        offline=site.offline,
+        registries=site.registries,
+        ca_files=site.ca_files,
+        proxy=site.proxy,
+        hardening=site.hardening,
         secrets=secrets,
     )
     return ClusterExtension(site.name, args, run=run)

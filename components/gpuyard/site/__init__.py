@@ -16,11 +16,24 @@ from gpuyard.site.findings import Finding, SiteError
 from gpuyard.site.gpu_catalog import GpuSpec
 from gpuyard.site.gpu_classes import ClassSharing, GpuClass
 from gpuyard.site.gpus import Gpus
+from gpuyard.site.hardening import Hardening
 from gpuyard.site.hosts import Host, HostSsh, JumpHost, Ssh
 from gpuyard.site.karpenter import Budget, Disruption, KarpenterSource, NodeClassRef, Requirement
 from gpuyard.site.labels import Taint
+from gpuyard.site.machines import (
+    CustomPlatform,
+    Libvirt,
+    Machine,
+    MachineNetwork,
+    MachineOverride,
+    MachineProvider,
+    MachineSource,
+    Size,
+)
 from gpuyard.site.model import Catalog, ControlPlaneSettings, ExistingCluster, InstanceType, ServerHosts, Site
 from gpuyard.site.monitoring import AdapterSettings, MonitoringSettings
+from gpuyard.site.offline import Proxy, Registry
+from gpuyard.site.platforms import CloudDirector, OpenStack, Vsphere
 from gpuyard.site.pools import ExistingNodes, Gpu, GpuTaint, HostSource, NodePool, Rollout
 from gpuyard.site.rke2 import Endpoint, Rke2, Rke2Override, Vip
 from gpuyard.site.services import (
@@ -51,7 +64,9 @@ __all__ = [
     "Catalog",
     "Chart",
     "ClassSharing",
+    "CloudDirector",
     "ControlPlaneSettings",
+    "CustomPlatform",
     "Disruption",
     "DraSettings",
     "Driver",
@@ -67,6 +82,7 @@ __all__ = [
     "GpuSpec",
     "GpuTaint",
     "Gpus",
+    "Hardening",
     "Host",
     "HostSource",
     "HostSsh",
@@ -74,6 +90,12 @@ __all__ = [
     "JumpHost",
     "KarpenterSettings",
     "KarpenterSource",
+    "Libvirt",
+    "Machine",
+    "MachineNetwork",
+    "MachineOverride",
+    "MachineProvider",
+    "MachineSource",
     "MigDevices",
     "Mirror",
     "Mirrors",
@@ -83,9 +105,12 @@ __all__ = [
     "NodeClass",
     "NodeClassRef",
     "NodePool",
+    "OpenStack",
     "OwnMetric",
     "Prepare",
     "Probes",
+    "Proxy",
+    "Registry",
     "Requirement",
     "Resources",
     "Rke2",
@@ -99,6 +124,7 @@ __all__ = [
     "ServiceSettings",
     "Site",
     "SiteError",
+    "Size",
     "Snapshots",
     "Ssh",
     "Taint",
@@ -106,5 +132,6 @@ __all__ = [
     "TimeSlicing",
     "VersionedChart",
     "Vip",
+    "Vsphere",
     "Waiver",
 ]

@@ -11,6 +11,7 @@ from gpuyard.site.labels import Labels
 from gpuyard.site.rke2 import Rke2Override
 from gpuyard.site.systems import System
 
+NodeState = Literal["present", "absent", "lost"]
 User = Annotated[Text, matching(r"\w[-\w.@]*", "not a login name", "Use letters, digits, '-', '_', '.' and '@'")]
 HostKey = Annotated[
     Text,
@@ -55,7 +56,7 @@ class Host(Model):
     gpus: Cards = Field((), description="Its NVIDIA cards.")
     ssh: HostSsh = Field(default_factory=HostSsh, description="Overrides the site's `ssh`, key by key.")
     rke2: Rke2Override = Field(default_factory=Rke2Override, description="RKE2 settings for this host alone.")
-    state: Literal["present", "absent", "lost"] = Field(
+    state: NodeState = Field(
         "present", description="`absent` drains and uninstalls it; `lost` removes a dead host without it."
     )
     hold: StrictBool = Field(False, description="Leaves the host untouched, whatever else changes.")

@@ -3,16 +3,19 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, TypeAdapter, model_validator
+from pydantic import Field, StrictBool, TypeAdapter, model_validator
 
 from gpuyard.site.addons import GpuOperatorSettings, KarpenterSettings, Mirrors
 from gpuyard.site.fields import FilePath, Model, Name, ObjectName, Quantity, SecretRef, Text, read_with
 from gpuyard.site.gpu_catalog import GpuSpec
 from gpuyard.site.gpu_classes import GpuClass
 from gpuyard.site.gpus import Cards, with_own_models
+from gpuyard.site.hardening import Hardening
 from gpuyard.site.hosts import Host, HostSsh, Ssh
 from gpuyard.site.labels import LabelValue
+from gpuyard.site.machines import MachineProvider, MachineSource
 from gpuyard.site.monitoring import MonitoringSettings
+from gpuyard.site.offline import Proxy, Registries
 from gpuyard.site.pools import NodePool
 from gpuyard.site.rke2 import Cni, Rke2, Rke2Override
 from gpuyard.site.services import ServiceSettings
@@ -27,7 +30,8 @@ class ServerHosts(Model):
 
 
 class ControlPlaneSettings(Model):
-    hosts: ServerHosts = Field(description="The hosts that become servers.")
+    hosts: ServerHosts | None = Field(None, description="Source: the hosts that become servers.")
+    machines: MachineSource | None = Field(None, description="Source: VMs that the program creates; 1, 3 or 5.")
     rke2: Rke2Override = Field(default_factory=Rke2Override, description="RKE2 settings for the servers.")
 
 
@@ -64,11 +68,17 @@ class Site(Model):
     rke2: Rke2 | None = Field(None, description="The cluster to build, or how hosts join an existing one.")
     existing_cluster: ExistingCluster | None = Field(None, description="A cluster that someone else runs.")
     hosts: dict[ObjectName, Host] = Field({}, description="The host catalogue, by node name.")
+    machine_providers: dict[Name, MachineProvider] = Field({}, description="Where VMs are created, by name.")
     control_plane: ControlPlaneSettings | None = Field(None, description="The RKE2 servers.")
     node_pools: dict[Name, NodePool] = Field({}, description="The workers, by pool.")
     snapshots: Snapshots | None = Field(None, description="By default RKE2's: twice a day, keeping five.")
     catalog: Catalog = Field(default_factory=Catalog, description="Hardware that gpuyard does not know already.")
     mirrors: Mirrors = Field(default_factory=Mirrors, description="Where downloads come from.")
+    offline: StrictBool = Field(False, description="Refuses any download that has no mirror.")
+    registries: Registries = Field({}, description="By the name that images use; `*` is every other one.")
+    ca_files: tuple[FilePath, ...] = Field((), description="Private certificate authorities for the nodes to trust.")
+    proxy: Proxy | None = Field(None, description="An HTTP proxy for the nodes.")
+    hardening: Hardening = Field(default_factory=Hardening, description="Stricter settings than RKE2's own.")
     gpu_operator: GpuOperatorSettings | None = Field(None, description="Installed by default if a pool has GPUs.")
     gpu_classes: dict[Name, GpuClass] = Field({}, description="What pods can claim on DRA pools, by name.")
     karpenter: KarpenterSettings = Field(default_factory=KarpenterSettings, description="Karpenter itself.")
@@ -82,10 +92,14 @@ class Site(Model):
         return with_own_models(given)
 
     @property
+    def named_servers(self) -> tuple[str, ...]:
+        return self.control_plane.hosts.names if self.control_plane and self.control_plane.hosts else ()
+
+    @property
     def servers(self) -> tuple[str, ...]:
         """Those that are to stay."""
-        names = self.control_plane.hosts.names if self.control_plane else ()
-        return tuple(name for name in names if name not in self.hosts or self.hosts[name].state == "present")
+        named = self.named_servers
+        return tuple(name for name in named if name not in self.hosts or self.hosts[name].state == "present")
 
     def logins(self, names: Iterable[str]) -> dict[str, HostSsh]:
         """Held hosts are left out."""

@@ -11,7 +11,6 @@ from pydantic_core import ErrorDetails
 from gpuyard.site.fields import Model
 from gpuyard.site.findings import Finding, Invalid, Place, closest, suggest
 from gpuyard.site.model import Site
-from gpuyard.site.unsupported import unsupported_feature
 
 MOST_HOSTS = 5000
 
@@ -115,8 +114,6 @@ def _explain(errors: list[ErrorDetails], document: object) -> list[Finding]:
 def _finding(error: ErrorDetails, document: object) -> Finding:
     location, value, kind = error["loc"], error["input"], error["type"]
     place = _written_place(document, location)
-    if feature := unsupported_feature(location):
-        return Finding(place, f"{feature} is not supported yet", "Remove it")
     if kind == "missing":
         key = str(location[-1])
         model = _model_at(location[:-1])

@@ -11,6 +11,7 @@ from gpuyard.site.findings import Invalid
 from gpuyard.site.gpus import Cards
 from gpuyard.site.karpenter import KarpenterSource
 from gpuyard.site.labels import GPU_RESOURCE, Labels, LabelValue, Taint
+from gpuyard.site.machines import MachineSource
 from gpuyard.site.mig import NO_MIG
 from gpuyard.site.rke2 import Rke2Override
 from gpuyard.site.sharing import Mig, Mps, TimeSlicing
@@ -84,6 +85,7 @@ class Rollout(Model):
 
 class NodePool(Model):
     hosts: HostSource | None = Field(None, description="Source: hosts of the site's catalogue.")
+    machines: MachineSource | None = Field(None, description="Source: VMs that the program creates.")
     karpenter: KarpenterSource | None = Field(None, description="Source: nodes that Karpenter launches.")
     nodes: ExistingNodes | None = Field(None, description="Source: nodes that an existing cluster already has.")
     labels: Labels = Field({}, description="Set on every node.")

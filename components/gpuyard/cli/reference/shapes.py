@@ -17,7 +17,7 @@ from pydantic.fields import FieldInfo
 from gpuyard.site import ClassSharing, GpuTaint, Site, Taint, Vip, fields
 from gpuyard.site.fields import Model
 from gpuyard.site.gpus import Cards, ModelName
-from gpuyard.site.unsupported import unsupported_feature
+from gpuyard.site.machines import Ranges
 
 Kind = Literal["text", "number", "fraction", "flag", "any", "choice", "list", "map", "model", "either"]
 
@@ -98,8 +98,6 @@ def places() -> dict[type[Model], tuple[str, ...]]:
     pending: list[type[Model]] = [Site]
     for parent in pending:
         for key in keys_of(parent):
-            if feature := unsupported_feature((*found[parent], key.name)):
-                raise ValueError(f"{key.name} is a key of {parent.__name__}, yet {feature} is listed as unsupported")
             for model, below in _models_in(key.shape):
                 if model not in found:
                     found[model] = (*found[parent], key.name, *below)
@@ -136,7 +134,7 @@ def _shape(annotation: Any, notes: Sequence[object] = ()) -> Shape:
         return Shape("map", [_shape(arguments[1])])
     if origin is tuple:
         several = Shape("list", [_shape(arguments[0])])
-        return Shape("either", [*several.inner, several]) if _is(Cards, notes) else several
+        return Shape("either", [*several.inner, several]) if _is(Cards, notes) or _is(Ranges, notes) else several
     if annotation is str:
         names = (name for name, aliases in _NAMED_TEXTS.items() if any(_is(alias, notes) for alias in aliases))
         return Shape("text", name=next(names, "text"))

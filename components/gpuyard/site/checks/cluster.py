@@ -63,7 +63,7 @@ def servers(site: Site) -> Iterator[Finding]:
 
 
 def _posing_as_servers(site: Site) -> Iterator[Finding]:
-    real = set(site.control_plane.hosts.names if site.control_plane else ())
+    real = set(site.named_servers)
     workers = {("hosts", name): host.labels for name, host in site.hosts.items() if name not in real}
     for name, pool in site.node_pools.items():
         if not (pool.hosts and pool.hosts.names and real.issuperset(pool.hosts.names)):

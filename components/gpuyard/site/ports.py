@@ -1,0 +1,45 @@
+"""Every port that a node must be reachable on, for firewalls and security groups."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from gpuyard.site.rke2 import API_PORT, SUPERVISOR_PORT, Role
+
+
+@dataclass(frozen=True)
+class Opening:
+    purpose: str
+    protocol: Literal["tcp", "udp", "icmp"]
+    first: int = 0
+    last: int = 0
+    # Who must get in. `clients` are nodes too.
+    source: Literal["servers", "nodes", "clients"] = "nodes"
+
+
+_SERVERS = (
+    Opening("api", "tcp", API_PORT, API_PORT, "clients"),
+    Opening("supervisor", "tcp", SUPERVISOR_PORT, SUPERVISOR_PORT),
+    Opening("etcd", "tcp", 2379, 2381, "servers"),
+)
+_ALL = (
+    Opening("ssh", "tcp", 22, 22, "clients"),
+    Opening("kubelet", "tcp", 10250, 10250),
+    Opening("node-ports", "tcp", 30000, 32767, "clients"),
+)
+_VXLAN = Opening("vxlan", "udp", 8472, 8472)
+_BY_CNI = {
+    "canal": (_VXLAN, Opening("canal-health", "tcp", 9099, 9099)),
+    "cilium": (_VXLAN, Opening("cilium-health", "tcp", 4240, 4240), Opening("cilium-ping", "icmp")),
+    "calico": (
+        Opening("vxlan", "udp", 4789, 4789),
+        Opening("calico-bgp", "tcp", 179, 179),
+        Opening("calico-typha", "tcp", 5473, 5473),
+        Opening("calico-health", "tcp", 9098, 9099),
+    ),
+    "flannel": (Opening("vxlan", "udp", 4789, 4789),),
+}
+INGRESS = (Opening("http", "tcp", 80, 80, "clients"), Opening("https", "tcp", 443, 443, "clients"))
+
+
+def openings(role: Role, cni: str) -> tuple[Opening, ...]:
+    return (*(_SERVERS if role == "server" else ()), *_ALL, *_BY_CNI.get(cni, ()))
