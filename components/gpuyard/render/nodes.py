@@ -105,7 +105,7 @@ def wanted_nodes(
     # Once there is a cluster, nobody founds one again, even if its founder has gone.
     founder = next((member.name for member in live if member.founder), None) if live or guests else first_server(site)
     servers = {name: site.hosts[name].address for name in sorted(site.servers, key=lambda s: (s != founder, s))}
-    charts = chart_values(rke2, conflicts)
+    charts = chart_values(site, rke2, conflicts)
     endpoint, vip = endpoint_address(site, rke2), rke2.endpoint.vip if rke2.endpoint else None
     earlier = {member.name: member.endpoints or (member.endpoint,) for member in live}
     nodes = {}

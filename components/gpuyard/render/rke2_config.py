@@ -5,6 +5,7 @@ from contextlib import suppress
 from ipaddress import ip_network
 from typing import Any
 
+from gpuyard.render.ingress import ingress_values
 from gpuyard.render.merging import merge
 from gpuyard.render.scheduling import SERVER_TAINT
 from gpuyard.site import Rke2, Site, Snapshots
@@ -65,10 +66,11 @@ def node_config(
     return dict(sorted(config.items()))
 
 
-def chart_values(rke2: Rke2, conflicts: list[Finding]) -> dict[str, Any]:
+def chart_values(site: Site, rke2: Rke2, conflicts: list[Finding]) -> dict[str, Any]:
     """Cilium's operator must run on the first server, or no node is ever Ready. Our list replaces its own."""
     tolerations = [{"key": key, "operator": "Exists"} for key in (*_CILIUM_OPERATOR_TOLERATES, SERVER_TAINT.key)]
     derived = {"rke2-cilium": {"operator": {"tolerations": tolerations}}} if rke2.cni == "cilium" else {}
+    derived |= ingress_values(rke2.ingress, site.node_pools)
     return dict(merge(derived, rke2.chart_values, ("rke2", "chartValues"), lambda _: "Remove it", conflicts))
 
 
@@ -89,6 +91,7 @@ def _derived(site: Site, rke2: Rke2, name: str, founder: bool, known_as: Sequenc
         "cni": [rke2.cni],
         "cluster-cidr": [rke2.pod_cidr],
         "service-cidr": [rke2.service_cidr],
+        **({"ingress-controller": [rke2.ingress.controller]} if rke2.ingress and rke2.ingress.controller else {}),
         **(_snapshot_keys(site.snapshots) if site.snapshots else {}),
     }
 

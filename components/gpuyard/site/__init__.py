@@ -35,7 +35,7 @@ from gpuyard.site.monitoring import AdapterSettings, MonitoringSettings
 from gpuyard.site.offline import Proxy, Registry
 from gpuyard.site.platforms import CloudDirector, OpenStack, Vsphere
 from gpuyard.site.pools import ExistingNodes, Gpu, GpuTaint, HostSource, NodePool, Rollout
-from gpuyard.site.rke2 import Endpoint, Rke2, Rke2Override, Vip
+from gpuyard.site.rke2 import Endpoint, Ingress, Rke2, Rke2Override, Vip
 from gpuyard.site.services import (
     Amounts,
     Autoscaling,
@@ -86,6 +86,7 @@ __all__ = [
     "Host",
     "HostSource",
     "HostSsh",
+    "Ingress",
     "InstanceType",
     "JumpHost",
     "KarpenterSettings",

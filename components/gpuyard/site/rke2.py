@@ -47,6 +47,13 @@ class Endpoint(Model):
     )
 
 
+class Ingress(Model):
+    controller: Literal["traefik", "ingress-nginx", "none"] | None = Field(
+        None, description="By default RKE2's: ingress-nginx, or traefik for a cluster founded on v1.36 or later."
+    )
+    pool: Name | None = Field(None, description="It runs only on this pool's nodes, and tolerates their taints.")
+
+
 class Rke2Override(Model):
     config: Passthrough = Field({}, description="Any other key of RKE2's config.yaml; the narrowest scope wins.")
 
@@ -61,6 +68,7 @@ class Rke2(Rke2Override):
     endpoint: Endpoint | None = Field(None, description="Optional only where there is one server.")
     token: SecretRef | None = Field(None, description="The servers' token; generated unless given.")
     agent_token: SecretRef | None = Field(None, description="The agents' token; generated unless given.")
+    ingress: Ingress | None = Field(None, description="RKE2's ingress controller, on ports 80 and 443 of its nodes.")
     chart_values: dict[Name, Passthrough] = Field({}, description="Values for RKE2's bundled charts, by chart.")
     join_timeout: Duration = Field("15m", description="How long a node may take to start and become Ready.")
 

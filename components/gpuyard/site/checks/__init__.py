@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 
-from gpuyard.site.checks import addons, cluster, drivers, monitoring, network, passthrough, pools
+from gpuyard.site.checks import addons, cluster, drivers, monitoring, network, node_policy, passthrough, pools
 from gpuyard.site.checks.secrets import plain_secrets
 from gpuyard.site.findings import Finding, Place
 from gpuyard.site.model import Site
@@ -38,6 +38,8 @@ def check_site(site: Site, selection: Selection, gaps: Sequence[Place] = (), who
         (lambda: pools.instance_types(site), "catalog* nodePools.*.gpu"),
         (lambda: pools.room_for_addons(site, selection) if whole else (), f"{_SELECTION} nodePools.*.machines"),
         (lambda: passthrough.rke2_keys(site, selection, touched("controlPlane*", gaps)), ""),
+        (lambda: node_policy.ingress_controller(site), ""),
+        (lambda: node_policy.ingress_pool(site) if whole else (), "nodePools nodePools.*"),
         (lambda: addons.operator_of(site), "gpuOperator gpuOperator.mode"),
         (lambda: addons.kubernetes_for_dra(site), "rke2.version"),
         (lambda: addons.karpenter_of(site), "karpenter* mirrors*"),
