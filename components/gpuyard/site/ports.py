@@ -22,24 +22,36 @@ _SERVERS = (
     Opening("etcd", "tcp", 2379, 2381, "servers"),
 )
 _ALL = (
-    Opening("ssh", "tcp", 22, 22, "clients"),
     Opening("kubelet", "tcp", 10250, 10250),
+    # The one add-on that listens on the host's network: webhooks and the other exporters are reached by the overlay.
+    Opening("node-exporter", "tcp", 9100, 9100),
     Opening("node-ports", "tcp", 30000, 32767, "clients"),
+    Opening("node-ports", "udp", 30000, 32767, "clients"),
 )
 _VXLAN = Opening("vxlan", "udp", 8472, 8472)
+# A chart's value turns WireGuard on, and so it does Hubble.
+_WIREGUARD = Opening("wireguard", "udp", 51820, 51821)
 _BY_CNI = {
-    "canal": (_VXLAN, Opening("canal-health", "tcp", 9099, 9099)),
-    "cilium": (_VXLAN, Opening("cilium-health", "tcp", 4240, 4240), Opening("cilium-ping", "icmp")),
+    "canal": (_VXLAN, _WIREGUARD, Opening("canal-health", "tcp", 9099, 9099)),
+    "cilium": (
+        _VXLAN,
+        Opening("wireguard", "udp", 51871, 51871),
+        Opening("cilium-health", "tcp", 4240, 4240),
+        Opening("cilium-ping", "icmp"),
+        Opening("hubble", "tcp", 4244, 4244),
+    ),
     "calico": (
         Opening("vxlan", "udp", 4789, 4789),
+        _WIREGUARD,
         Opening("calico-bgp", "tcp", 179, 179),
         Opening("calico-typha", "tcp", 5473, 5473),
         Opening("calico-health", "tcp", 9098, 9099),
     ),
-    "flannel": (Opening("vxlan", "udp", 4789, 4789),),
+    "flannel": (Opening("vxlan", "udp", 4789, 4789), _WIREGUARD),
 }
 INGRESS = (Opening("http", "tcp", 80, 80, "clients"), Opening("https", "tcp", 443, 443, "clients"))
 
 
-def openings(role: Role, cni: str) -> tuple[Opening, ...]:
-    return (*(_SERVERS if role == "server" else ()), *_ALL, *_BY_CNI.get(cni, ()))
+def openings(role: Role, cni: str, ssh_port: int | None = None) -> tuple[Opening, ...]:
+    ssh = Opening("ssh", "tcp", ssh_port or 22, ssh_port or 22, "clients")
+    return (*(_SERVERS if role == "server" else ()), ssh, *_ALL, *_BY_CNI.get(cni, ()))
