@@ -60,4 +60,6 @@ $(BIN)/pip:
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing gpuyard, its lab and the linters into .venv: under a minute."
+	@# Apart, for mypy and the tests: Pulumi wants the plugin of every SDK in .venv, whether or not a site uses it.
+	@$(filter-out --editable,$(INSTALL)) --no-deps --upgrade --target .venv/sdks pulumi-openstack pulumi-vcd pulumi-vsphere
 	@$(INSTALL) '.[lab,dev]' && touch $@ .venv/.lab .venv/.product
