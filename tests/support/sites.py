@@ -1,6 +1,7 @@
 """Valid sites to edit, so that a test shows only what matters."""
 
 import copy
+from enum import Enum
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,8 @@ SHARED = ROOT.parent / "shared"
 NO_SHARED = "../shared, with the example sites and upstream's schemas, is absent"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason=NO_SHARED)
 
-REMOVE = object()
+# Not a bare object, whose address would be in the tests' names.
+REMOVE = Enum("Edit", "REMOVE").REMOVE
 
 
 def stack(name, edits=None):

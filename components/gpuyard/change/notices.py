@@ -27,3 +27,6 @@ def departure_notices(plan: Plan) -> Iterator[Finding]:
     if lost := sorted(plan.dead):
         reason = f"removed from the cluster as dead, with no drain: {', '.join(lost)}"
         yield Finding(("hosts",), reason, "Make sure that they stay off", severity="warning")
+    if deleted := sorted(plan.machines.released):
+        reason = f"deleted with their disks, once their nodes have left: {', '.join(deleted)}"
+        yield Finding(("machines",), reason, "Check that these are the ones you mean", severity="warning")

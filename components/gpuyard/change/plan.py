@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gpuyard.change.jobs import Job, as_restored, note_restore, refuse_rotation, rotations_after
 from gpuyard.change.ledger import LEAVING, Asked, Ledger
@@ -11,6 +11,7 @@ from gpuyard.change.refusals import refuse_early_move, refuse_node_changes, refu
 from gpuyard.change.warnings import evictions
 from gpuyard.render.nodes import WantedNode
 from gpuyard.site import Finding, Site
+from gpuyard.site.machine_plan import MachinePlan
 from gpuyard.site.rke2 import release_of
 
 Waves = list[list[str]]
@@ -33,6 +34,7 @@ class Plan:
     absent: Waves
     # Those of the roll that get packages, kernel arguments or scripts, and so may be rebooted.
     prepared: frozenset[str] = frozenset()
+    machines: MachinePlan = field(default_factory=MachinePlan)
 
 
 def plan_change(
@@ -78,7 +80,8 @@ def plan_change(
     pending = {name for name in members.keys() & nodes.keys() - held if members[name].revision != nodes[name].revision}
     # Until a cluster runs, nothing can be removed from it.
     lost = _in_order(dead if members else (), everyone)
-    first = [*unfinished, *_half_left(members, nodes, before)]
+    # A machine that is being replaced waits for its successor, however often that fails to join.
+    first = [*unfinished, *(name for name in _half_left(members, nodes, before) if name not in site.machines.outdated)]
     order = [name for name in dict.fromkeys(first) if name in pending or (name in leaving and name not in lost)]
     order += _in_order(pending - set(order), everyone)
     absent = _in_order(leaving.keys() - {*lost, *order}, everyone, servers_first=False)
@@ -97,7 +100,7 @@ def plan_change(
     upgrades = bool(version and ledger.version and release_of(version) > release_of(ledger.version))
     counts = {name: pool.hosts.replicas for name, pool in site.node_pools.items() if pool.hosts}
     return Plan(
-        findings=findings,
+        findings=site.machines.as_written(findings),
         ledger=Ledger(
             asked=asked,
             order=(*(name for name in behind if name in held), *order) if order else ledger.order,
@@ -116,6 +119,7 @@ def plan_change(
         roll=_waves(order, everyone, members),
         absent=_waves(absent, everyone, members),
         prepared=prepared,
+        machines=site.machines,
     )
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from gpuyard.cli.review import Review, review_change, review_site
 from gpuyard.cli.table import table
 from gpuyard.render.rendering import FREE, Rendering
-from gpuyard.site import NodePool
+from gpuyard.site import MachineSource, NodePool
 from gpuyard.site.findings import errors_in, some_of
 from gpuyard.site.labels import GPU_RESOURCE
 
@@ -53,9 +53,8 @@ def summary(rendering: Rendering) -> str:
     if site.existing_cluster:
         title = f"{site.name} ({site.environment}): the existing cluster {site.existing_cluster.context}"
     else:
-        title = (
-            f"{site.name} ({site.environment}): RKE2 {site.rke2 and site.rke2.version}, servers {some_of(site.servers)}"
-        )
+        servers = some_of(site.servers) + _on(site.control_plane.machines if site.control_plane else None)
+        title = f"{site.name} ({site.environment}): RKE2 {site.rke2 and site.rke2.version}, servers {servers}"
     rows = [("POOL", "NODES", "GPUS", "TAINTS")]
     for name, pool in site.node_pools.items():
         taints = ", ".join(map(str, pool.all_taints)) or "-"
@@ -82,7 +81,11 @@ def _nodes_and_gpus(rendering: Rendering, name: str, pool: NodePool) -> tuple[st
         return some_of(
             [f"{key}={value}" for key, value in pool.nodes.selector.items()]
         ), f"{gpus} each" if gpus else "-"
-    return some_of(hosts) or "-", gpus or "-"
+    return (some_of(hosts) or "-") + _on(pool.machines), gpus or "-"
+
+
+def _on(machines: MachineSource | None) -> str:
+    return f" on {machines.provider}" if machines else ""
 
 
 def _counted(count: int, noun: str) -> str:

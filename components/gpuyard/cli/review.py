@@ -17,6 +17,8 @@ from gpuyard.render.rendering import Rendering, render_site
 from gpuyard.render.validation import check_document
 from gpuyard.site import Finding, Site, SiteError
 from gpuyard.site.findings import Place, closest, dotted, errors_in
+from gpuyard.site.machine_hosts import with_machines
+from gpuyard.site.machine_plan import Built
 from gpuyard.site.source import SiteSource, find_site, project_folder, read_site
 from gpuyard_policies.offline import judge
 from gpuyard_policies.rules import Violation, unknown_rules
@@ -97,7 +99,9 @@ def review_change(name: str, previous: str, manifest_paths: Sequence[Path] = ())
         return old
     if review.sound is None:
         return review
-    site, members = review.sound.site, old.rendering.nodes
+    members = old.rendering.nodes
+    built = {name: Built(machine, "booted") for name, machine in old.rendering.site.machines.kept.items()}
+    site = with_machines(review.sound.site, built, members)
     before = old.rendering.gpus
     live = LiveGpus(before.sharing.configs, before.modes, before.sharing.layouts, old.rendering.site.operator.version)
     rendering = render_site(site, members, live=live)
@@ -110,6 +114,7 @@ def review_change(name: str, previous: str, manifest_paths: Sequence[Path] = ())
     findings = [
         *review.findings,
         *(f for f in errors_in(rendering.findings) if f not in review.findings),
+        *(f for f in site.machines.findings if f.severity == "warning"),
         *plan.findings,
     ]
     findings += judge_gpus(live, rendering.gpus, site.node_pools, site.operator)

@@ -45,7 +45,8 @@ class Stack:
         rendering, findings = check_document(source.document, source.secret_names)
         if (errors := errors_in([*source.findings, *findings])) or rendering is None:
             raise SiteError(errors)
-        return rendering.site
+        # Which machines there are depends on which there were.
+        return self.history.with_machines(rendering.site) if rendering.site.machine_providers else rendering.site
 
     @cached_property
     def resources(self) -> list[dict[str, Any]]:
@@ -74,7 +75,7 @@ class Stack:
         if rke2 := self.site.rke2:
             given = {SERVER_TOKEN: rke2.token, AGENT_TOKEN: rke2.agent_token}
             tokens |= {key: token_password(secrets[ref.secret]) for key, ref in given.items() if ref}
-        return secrets | tokens
+        return secrets | tokens | self.history.host_keys
 
     def plan(self, job: Job) -> Plan:
         """Raises whatever would refuse the job."""

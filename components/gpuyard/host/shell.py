@@ -106,6 +106,8 @@ class Shell:
 @contextmanager
 def open_shell(login: HostSsh, secrets: Mapping[str, str]) -> Iterator[Shell]:
     password = _password(login.password, secrets)
+    if isinstance(login.host_key, SecretRef):
+        login = login.model_copy(update={"host_key": secrets[login.host_key.secret].strip()})
     with connect(login, password) as connection:
         yield Shell(connection, _password(login.sudo_password, secrets) or password)
 

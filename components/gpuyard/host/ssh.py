@@ -22,7 +22,7 @@ _LOGIN_SECONDS = 60
 # A jump host turns connections away at random while more than ten are logging in.
 _TURNED_AWAY = re.compile("kex_exchange_identification|Connection reset by")
 _LOGIN_ATTEMPTS = 6
-_PINNED_NAME = "gpuyard-pinned-host"
+PINNED_NAME = "gpuyard-pinned-host"
 _REMEDIES = {
     "REMOTE HOST IDENTIFICATION HAS CHANGED": (
         "Its host key is not the recorded one. If the host was reinstalled, verify the new key and record it"
@@ -112,9 +112,9 @@ def _arguments(login: HostSsh, folder: Path) -> list[str]:
         methods = "password,keyboard-interactive"
         options |= {"BatchMode": "no", "PreferredAuthentications": methods, "NumberOfPasswordPrompts": 1}
     if login.host_key:
-        (folder / "pinned").write_text(f"{_PINNED_NAME} {login.host_key}\n")
+        (folder / "pinned").write_text(f"{PINNED_NAME} {login.host_key}\n")
         options |= {
-            "HostKeyAlias": _PINNED_NAME,
+            "HostKeyAlias": PINNED_NAME,
             "UserKnownHostsFile": _quoted(folder / "pinned"),
             "GlobalKnownHostsFile": "/dev/null",
             "StrictHostKeyChecking": "yes",

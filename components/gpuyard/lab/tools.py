@@ -16,6 +16,8 @@ from gpuyard.lab.cache import cache_folder, cached, run_quietly
 from gpuyard.waiting import Failure
 
 SCRIPTS = Path(__file__).with_name("scripts")
+# Building an image mounts things; in namespaces of its own, an interrupted run leaves none.
+OWN_NAMESPACES = ("unshare", "--mount", "--pid", "--fork", "--kill-child")
 
 _GO_MODULES = Path(__file__).with_name("go")
 _CONDA_PACKAGES = (
@@ -165,7 +167,6 @@ def _host_image() -> Path:
     script = SCRIPTS / "build_image.sh"
 
     def build(folder: Path) -> None:
-        # debootstrap mounts things; in namespaces of its own, an interrupted run leaves none.
-        run_quietly(["unshare", "--mount", "--pid", "--fork", "--kill-child", "bash", script, folder])
+        run_quietly([*OWN_NAMESPACES, "bash", script, folder])
 
     return cached("host-image", script.read_text(), "Building a Debian image for the hosts: about a minute.", build)

@@ -28,6 +28,7 @@ from gpuyard.render.sharing import Hardware, Sharing, hardware_of
 from gpuyard.site import Finding, Site
 from gpuyard.site.checks import check_site, touched
 from gpuyard.site.findings import Place, errors_in
+from gpuyard.site.machine_hosts import with_machines
 from gpuyard.site.selection import Selection, select_hosts
 
 FREE = "free"
@@ -65,7 +66,24 @@ class Rendering:
         return {
             name: self.selection.pool_of.get(name, CONTROL_PLANE if name in self.site.servers else FREE)
             for name in sorted(self.site.hosts)
+            if name not in self.site.machines.released
         }
+
+    @property
+    def sources(self) -> dict[str, dict[str, str]]:
+        """Where the servers' and each pool's nodes come from."""
+        site = self.site
+        present = {name: pool for name, pool in site.node_pools.items() if pool.state == "present"}
+        found = {CONTROL_PLANE: {"source": "hosts"}} if site.control_plane else {}
+        found |= {name: {"source": pool.sources[0]} for name, pool in present.items() if pool.sources}
+        for group in site.machine_groups:
+            if not group.absent and (provider := site.machine_providers.get(name := group.source.provider)):
+                found[group.pool or CONTROL_PLANE] = {
+                    "source": "machines",
+                    "provider": name,
+                    "platform": provider.platform,
+                }
+        return found
 
 
 def render_site(
@@ -76,7 +94,11 @@ def render_site(
     with_addons: bool = True,
     live: LiveGpus | None = None,
 ) -> Rendering:
-    """`members` are the nodes that have joined: they keep their pools, and the founder stays the founder."""
+    """`members` are the nodes that have joined: they keep their pools, and the founder stays the founder.
+
+    A site that has not been through `with_machines` is taken to have no VM yet.
+    """
+    site = with_machines(site) if site.as_written is site else site
     pools = None if members is None else {name: member.pool for name, member in members.items()}
     selection = select_hosts(site.hosts, site.node_pools, site.servers, pools)
     findings = check_site(site, selection, gaps, whole)
@@ -105,6 +127,7 @@ def render_site(
     # A site-wide passthrough conflicts once on each node, and a place that is refused anyway needs no second word.
     reported = {finding.place for finding in findings}
     findings.extend({f.place: f for f in conflicts if f.place not in reported and _stands(f, gaps)}.values())
+    findings[:] = site.machines.as_written(findings)
     return rendering
 
 

@@ -151,7 +151,7 @@ def _pool_faults(
         yield from allocation_faults(_place(name, "allocation"), pool, gpu, cards)
     elif gpu.mps and len(gpu.sharing) > 1:
         yield Finding(_place(name, "mps"), "MPS works only on whole GPUs, and not beside time-slicing", "Keep one")
-    if not pool.hosts and not (cards and all(cards.values())):
+    if not pool.has_hosts and not (cards and all(cards.values())):
         remedy = "Give nodes.gpus" if pool.nodes else "List instanceTypes, and describe each in catalog.instanceTypes"
         yield Finding(place, "what the pool advertises follows from its cards, which are not known", remedy)
     if pool.karpenter and gpu.allocation == "devicePlugin":

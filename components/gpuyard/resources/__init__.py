@@ -9,6 +9,7 @@ from gpuyard.resources.gpu_operator import GpuOperator, GpuOperatorArgs
 from gpuyard.resources.hybrid_cluster import HybridCluster, HybridClusterArgs
 from gpuyard.resources.inference_service import InferenceService, InferenceServiceArgs
 from gpuyard.resources.karpenter import Karpenter, KarpenterArgs
+from gpuyard.resources.machines.platform import Boot, Platform, PlatformArgs
 from gpuyard.resources.metrics_adapter import MetricsAdapter, MetricsAdapterArgs
 from gpuyard.resources.node import Node
 from gpuyard.resources.program import build_site
@@ -16,6 +17,7 @@ from gpuyard.resources.stack_config import read_stack_config
 from gpuyard.resources.worker_group import WorkerGroup, WorkerGroupArgs
 
 __all__ = [
+    "Boot",
     "ClusterConnection",
     "ClusterExtension",
     "ClusterExtensionArgs",
@@ -36,6 +38,8 @@ __all__ = [
     "MetricsAdapter",
     "MetricsAdapterArgs",
     "Node",
+    "Platform",
+    "PlatformArgs",
     "WorkerGroup",
     "WorkerGroupArgs",
     "build_site",

@@ -17,6 +17,7 @@ from gpuyard.site import (
     GpuOperatorSettings,
     Hardening,
     Host,
+    MachineProvider,
     Mirror,
     Mirrors,
     NodePool,
@@ -35,11 +36,12 @@ class ClusterExtensionArgs:
     # Its version, endpoint and agent_token.
     rke2: Rke2
     hosts: Mapping[str, Host]
-    # Only the pools of `hosts` become nodes here; give all to GpuNodePool.
+    # Only the pools of `hosts` and `machines` become nodes here; give all to GpuNodePool.
     node_pools: Mapping[str, NodePool]
     ssh: Ssh = field(default_factory=Ssh)
     mirror: Mirror | None = None
     packages_mirror: Mirror | None = None
+    machine_providers: Mapping[str, MachineProvider] = field(default_factory=dict)
     offline: bool = False
     registries: Mapping[str, Registry] = field(default_factory=dict)
     ca_files: Sequence[str] = ()
@@ -63,15 +65,16 @@ class ClusterExtension(pulumi.ComponentResource):
         run: Run | None = None,
     ) -> None:
         super().__init__("gpuyard:index:ClusterExtension", name, None, opts)
-        run, site = run or Run(name, self), _as_site(name, args)
+        run = run or Run(name, self)
+        site = run.previous.with_machines(_as_site(name, args), lambda machine: machine.cluster == name)
         rendering = render_site(site, run.previous.members, with_addons=False)
-        run.enforce([*rendering.findings, *check_secrets(site, args.secrets)])
+        run.enforce([*rendering.findings, *check_secrets(site.as_written, args.secrets)])
         assert args.rke2.agent_token  # the checks require it
         # In the form that it was given: the long one also pins the cluster's CA.
         token = pulumi.Output.secret(args.secrets[args.rke2.agent_token.secret]).apply(str.strip)
-        fleet = Fleet(run, name, self, site, rendering.nodes, lambda node: node.cluster == name)
+        fleet = Fleet(run, name, self, site, rendering.nodes, lambda node: node.cluster == name, args.secrets)
         login = GivenLogin(args.cluster.access, args.cluster.secrets)
-        fleet.build(lambda _: self, {**args.secrets, AGENT_TOKEN: token}, login, args.cluster.ready)
+        fleet.build(lambda _: self, {**args.secrets, **fleet.host_keys, AGENT_TOKEN: token}, login, args.cluster.ready)
         self.nodes, self.host_pools = fleet.nodes, rendering.host_pools
         run.conclude(self)
         self.register_outputs({"hosts": self.host_pools})
@@ -84,7 +87,8 @@ def _as_site(name: str, args: ClusterExtensionArgs) -> Site:
         ssh=args.ssh,
         rke2=args.rke2,
         hosts=dict(args.hosts),
-        node_pools={key: pool for key, pool in args.node_pools.items() if pool.hosts or not pool.sources},
+        machine_providers=dict(args.machine_providers),
+        node_pools={key: pool for key, pool in args.node_pools.items() if pool.has_hosts or not pool.sources},
         mirrors=Mirrors(rke2=args.mirror, nvidia_packages=args.packages_mirror),
         offline=args.offline,
         registries=dict(args.registries),

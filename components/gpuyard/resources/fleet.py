@@ -10,8 +10,9 @@ from gpuyard.change.notices import notices
 from gpuyard.render.nodes import WantedNode
 from gpuyard.render.rke2_config import AGENT_TOKEN, SERVER_TOKEN
 from gpuyard.resources.admin_login import Login
+from gpuyard.resources.machines.machine_set import MachineSet
 from gpuyard.resources.node import Node
-from gpuyard.resources.run import After, Run, Secrets
+from gpuyard.resources.run import After, Run, Secrets, failures_of
 from gpuyard.resources.secrets import named_by
 from gpuyard.site import HostSsh, Site
 from gpuyard.tasks.cluster import TakeCensus, TakeSnapshot
@@ -32,6 +33,7 @@ class Fleet:
         site: Site,
         wanted: Mapping[str, WantedNode],
         is_ours: Callable[[WantedNode], bool],
+        secrets: Secrets | None = None,
     ) -> None:
         self._run, self._name, self._owner, self._site = run, name, owner, site
         self._former = {key: task for key, task in run.previous.departures.items() if is_ours(task.node)}
@@ -39,9 +41,15 @@ class Fleet:
         run.enforce(self.plan.findings)
         run.enforce(notices(self.plan))
         self.ledger = self._ledger()
+        self._machines = MachineSet(run, owner, site, secrets or {}, self.ledger)
+        self._leaves: dict[str, pulumi.Resource] = {}
         self.nodes: dict[str, Node] = {}
         self.commands: list[pulumi.Resource] = []
         self._servers_done = False
+
+    @property
+    def host_keys(self) -> Secrets:
+        return self._machines.host_keys
 
     def build(
         self, parent_of: Callable[[WantedNode], pulumi.Resource], secrets: Secrets, login: Login, after: After = ()
@@ -64,8 +72,9 @@ class Fleet:
         last = self._chain([[node.name] for node in rest if node.role == "server"], last)
         self._settle(last)
         self._chain([[node.name for node in rest if node.role == "agent"]], self._census(last))
-        self._chain(plan.absent, list(self.commands))
+        self._chain(plan.absent, [*self.commands, *self._successors_joined()])
         self._remember_departures()
+        self._machines.release(self._leaves)
 
     def logins(self, names: Iterable[str]) -> dict[str, HostSsh]:
         return self._site.logins(sorted(names))
@@ -103,12 +112,24 @@ class Fleet:
             servers=tuple(sorted(site.hosts[server].address for server in site.servers)),
         )
         secrets = {**named_by(task.node.ssh, self._secrets), **self._login.secrets(after, self._servers_done)}
-        return self._run.command(f"{name}/leave", task, self._owner, secrets=secrets, depends_on=after)
+        command = self._run.command(f"{name}/leave", task, self._owner, secrets=secrets, depends_on=after)
+        self._leaves[name] = command
+        return command
+
+    def _successors_joined(self) -> After:
+        """A worker's failed join lets the run go on, and a bad image must not empty a pool."""
+        machines = self.plan.machines
+        if not self._site.machine_groups:
+            return ()
+        pools = {machines.pool_of[name] for name in machines.outdated.keys() & self.plan.leaving.keys()}
+        successors = [node.command for node in self.nodes.values() if node.wanted.pool in pools - {None}]
+        return [self._run.verdict(f"{self._name}/successors", self._owner, failures_of(successors))]
 
     def _remember_departures(self) -> None:
         """They stay while their hosts are in the catalogue, and say that a host's next life is a new one."""
+        machines = self.plan.machines.released.keys() | self.plan.machines.gone.keys()
         for name, task in self._former.items():
-            if name in self._site.hosts and name not in self.plan.leaving:
+            if (name in self._site.hosts or name in machines) and name not in self.plan.leaving:
                 self._run.command(f"{name}/leave", task, self._owner, frozen=True)
 
     def _ledger(self) -> local.Command:

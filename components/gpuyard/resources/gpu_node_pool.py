@@ -75,9 +75,9 @@ class GpuNodePool(pulumi.ComponentResource):
         if pool.karpenter and pool.state == "present" and pool.gpu and pool.gpu.sharing and not self._args.layouts:
             remedy = "Give it to a GpuOperator, with its instance_types, and pass its layouts here"
             yield Finding((*place, "gpu"), "nothing sets up this pool's sharing", remedy)
-        if pool.hosts and self._args.nodes is None:
+        if pool.has_hosts and self._args.nodes is None:
             remedy = "Give the pool to a HybridCluster or a WorkerGroup, and pass its nodes here"
-            yield Finding((*place, "hosts"), "nothing joins these hosts", remedy)
+            yield Finding((*place, pool.sources[0]), "nothing joins these hosts", remedy)
 
     def _launch_with(self, source: KarpenterSource) -> None:
         name, args, run, cluster = self._pool_name, self._args, self._run, self._args.cluster

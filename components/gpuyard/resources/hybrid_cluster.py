@@ -18,6 +18,7 @@ from gpuyard.site import (
     GpuOperatorSettings,
     Hardening,
     Host,
+    MachineProvider,
     Mirror,
     Mirrors,
     NodePool,
@@ -36,12 +37,13 @@ class HybridClusterArgs:
     rke2: Rke2
     hosts: Mapping[str, Host]
     control_plane: ControlPlaneSettings
-    # Only the pools of `hosts` become nodes here; give the others to GpuNodePool.
+    # Only the pools of `hosts` and `machines` become nodes here; give the others to GpuNodePool.
     node_pools: Mapping[str, NodePool]
     ssh: Ssh = field(default_factory=Ssh)
     snapshots: Snapshots | None = None
     mirror: Mirror | None = None
     packages_mirror: Mirror | None = None
+    machine_providers: Mapping[str, MachineProvider] = field(default_factory=dict)
     offline: bool = False
     registries: Mapping[str, Registry] = field(default_factory=dict)
     ca_files: Sequence[str] = ()
@@ -64,15 +66,15 @@ class HybridCluster(pulumi.ComponentResource):
     ) -> None:
         super().__init__("gpuyard:index:HybridCluster", name, None, opts)
         run = run or Run(name, self)
-        site, members = _as_site(name, args), run.previous.members
-        rendering = render_site(site, members, with_addons=False)
-        run.enforce([*rendering.findings, *check_secrets(site, args.secrets)])
-        fleet = Fleet(run, name, self, site, rendering.nodes, lambda node: node.cluster == name)
+        site = run.previous.with_machines(_as_site(name, args), lambda machine: machine.cluster == name)
+        rendering = render_site(site, run.previous.members, with_addons=False)
+        run.enforce([*rendering.findings, *check_secrets(site.as_written, args.secrets)])
+        fleet = Fleet(run, name, self, site, rendering.nodes, lambda node: node.cluster == name, args.secrets)
 
         child = pulumi.ResourceOptions(parent=self)
         servers = ControlPlaneArgs(
             rke2=args.rke2,
-            servers={server: args.hosts[server] for server in site.servers},
+            servers={server: site.hosts[server] for server in site.servers},
             ssh=args.ssh,
             server_rke2=args.control_plane.rke2,
             node_pools=site.node_pools,
@@ -84,12 +86,12 @@ class HybridCluster(pulumi.ComponentResource):
             ca_files=args.ca_files,
             proxy=args.proxy,
             hardening=args.hardening,
-            secrets=args.secrets,
+            secrets={**args.secrets, **fleet.host_keys},
         )
         self.control_plane = ControlPlane(name, servers, child, run=run, fleet=fleet)
         self.worker_groups: dict[str, WorkerGroup] = {}
         for pool_name, pool in sorted(site.node_pools.items()):
-            hosts = {host: args.hosts[host] for host in rendering.selection.hosts_of(pool_name)}
+            hosts = {host: site.hosts[host] for host in rendering.selection.hosts_of(pool_name)}
             workers = WorkerGroupArgs(control_plane=self.control_plane, pool=pool, hosts=hosts)
             self.worker_groups[pool_name] = WorkerGroup(pool_name, workers, child, run=run)
 
@@ -122,8 +124,9 @@ def _as_site(name: str, args: HybridClusterArgs) -> Site:
         ssh=args.ssh,
         rke2=args.rke2,
         hosts=dict(args.hosts),
+        machine_providers=dict(args.machine_providers),
         control_plane=args.control_plane,
-        node_pools={key: pool for key, pool in args.node_pools.items() if pool.hosts or not pool.sources},
+        node_pools={key: pool for key, pool in args.node_pools.items() if pool.has_hosts or not pool.sources},
         snapshots=args.snapshots,
         mirrors=Mirrors(rke2=args.mirror, nvidia_packages=args.packages_mirror),
         offline=args.offline,

@@ -9,7 +9,7 @@ from gpuyard.render.dra import claim_of
 from gpuyard.render.gpu_plan import Layouts
 from gpuyard.render.monitoring.adapter import ADAPTER_RELEASE
 from gpuyard.render.operator import RELEASE_NAME
-from gpuyard.render.rendering import render_site
+from gpuyard.render.rendering import Rendering, render_site
 from gpuyard.resources.cluster_extension import ClusterExtension, ClusterExtensionArgs
 from gpuyard.resources.connection import ClusterConnection
 from gpuyard.resources.gpu_monitoring import GpuMonitoring, GpuMonitoringArgs
@@ -30,7 +30,7 @@ from gpuyard.tasks.cluster import IdentifyCluster
 def build_site(site: Site, secrets: Secrets) -> dict[str, object]:
     """Registers the site's resources, and returns the stack's outputs."""
     run = Run("gpuyard")
-    _guard(site, secrets, run)
+    rendering = _guard(site, secrets, run)
     outputs: dict[str, object] = {}
     nodes: dict[str, Node] = {}
     joined: list[pulumi.Resource] = []
@@ -123,7 +123,8 @@ def build_site(site: Site, secrets: Secrets) -> dict[str, object]:
         for name, layouts in operator.layouts.items()
     }
     claims = {name: claim_of(name, each) for name, each in site.gpu_classes.items()}
-    return outputs | {"pools": placement, "gpuResources": advertised} | ({"gpuClaims": claims} if claims else {})
+    outputs |= {"pools": placement, "sources": rendering.sources, "gpuResources": advertised}
+    return outputs | ({"gpuClaims": claims} if claims else {})
 
 
 def _services(
@@ -145,20 +146,21 @@ def _services(
     return services
 
 
-def _guard(site: Site, secrets: Secrets, run: Run) -> None:
+def _guard(site: Site, secrets: Secrets, run: Run) -> Rendering:
     """Only the whole site shows what has vanished from it."""
     live = run.previous.live_gpus(RELEASE_NAME)
-    rendering = render_site(site, run.previous.members, live=live)
+    rendering = render_site(run.previous.with_machines(site), run.previous.members, live=live)
     faults = [*rendering.findings, *check_secrets(site, secrets)]
     # A service's faults leave the nodes as they are, so they can be told together with what the change does to those.
     if any(each.place[:1] != ("inferenceServices",) for each in errors_in(faults)):
         run.enforce(faults)
     pool_changes = refuse_pool_changes(run.previous.pool_sources, site.node_pools)
-    plan = run.previous.plan(site.name, site, rendering.nodes, run.job)
+    plan = run.previous.plan(site.name, rendering.site, rendering.nodes, run.job)
     faults += refuse_service_changes(run.previous.services, live.layouts, rendering, plan)
     run.enforce(
         [*faults, *plan.findings, *pool_changes, *judge_gpus(live, rendering.gpus, site.node_pools, site.operator)]
     )
+    return rendering
 
 
 def _own(site: Site, secrets: Secrets, run: Run) -> HybridCluster:
@@ -166,6 +168,7 @@ def _own(site: Site, secrets: Secrets, run: Run) -> HybridCluster:
     args = HybridClusterArgs(
         rke2=site.rke2,
         hosts=site.hosts,
+        machine_providers=site.machine_providers,
         control_plane=site.control_plane,
         node_pools=site.node_pools,
         ssh=site.ssh,
@@ -187,6 +190,7 @@ def _extension(site: Site, rke2: Rke2, cluster: ClusterConnection, secrets: Secr
         cluster=cluster,
         rke2=rke2,
         hosts=site.hosts,
+        machine_providers=site.machine_providers,
         node_pools=site.node_pools,
         ssh=site.ssh,
         mirror=site.mirrors.rke2,

@@ -53,6 +53,7 @@ class Run:
         depends_on: Sequence[pulumi.Resource] = (),
         again: bool = False,
         frozen: bool = False,
+        opts: pulumi.ResourceOptions | None = None,
     ) -> local.Command:
         """It never has `delete` or `triggers`: with those, a rename or a destroy would act on a live host.
 
@@ -80,7 +81,7 @@ class Run:
                 depends_on=depends_on,
                 additional_secret_outputs=["stdout", "stderr"] if task.prints_secret else None,
                 ignore_changes=_INPUTS if frozen else None,
-            ),
+            ).merge(opts),
         )
 
     def judge(self, command: local.Command) -> None:

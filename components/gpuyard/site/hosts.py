@@ -2,9 +2,20 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, StrictBool
+from pydantic import ConfigDict, Field, StrictBool, TypeAdapter
 
-from gpuyard.site.fields import FilePath, HostAddress, IpAddress, Model, Port, SecretRef, Text, Whole, matching
+from gpuyard.site.fields import (
+    FilePath,
+    HostAddress,
+    IpAddress,
+    Model,
+    Port,
+    SecretRef,
+    Text,
+    Whole,
+    matching,
+    read_with,
+)
 from gpuyard.site.gpu_catalog import Arch
 from gpuyard.site.gpus import Cards, implied_arch
 from gpuyard.site.labels import Labels
@@ -21,6 +32,13 @@ HostKey = Annotated[
         "Paste the line in the host's /etc/ssh/ssh_host_ed25519_key.pub",
     ),
 ]
+
+
+_HOST_KEY = TypeAdapter[str](HostKey, config=ConfigDict(defer_build=True))
+
+
+def _key_or_secret(value: object) -> str | SecretRef:
+    return SecretRef.model_validate(value) if isinstance(value, dict | SecretRef) else _HOST_KEY.validate_python(value)
 
 
 class JumpHost(Model):
@@ -44,7 +62,13 @@ class Ssh(Model):
 
 class HostSsh(Ssh):
     address: HostAddress | None = Field(None, description="Where SSH connects, if not to the node's own address.")
-    host_key: HostKey | None = Field(None, description="The only host key to accept.")
+    host_key: Annotated[HostKey | SecretRef, read_with(_key_or_secret)] | None = Field(
+        None, description="The only host key to accept."
+    )
+
+    def over(self, shared: Ssh, address: str | None = None) -> "HostSsh":
+        own = {name: getattr(self, name) for name in self.model_fields_set}
+        return HostSsh(**{"address": address, **dict(shared), **own})
 
 
 class Host(Model):
@@ -67,5 +91,4 @@ class Host(Model):
         return self.arch or implied_arch(self.gpus) or "amd64"
 
     def login(self, shared: Ssh) -> HostSsh:
-        own = {name: getattr(self.ssh, name) for name in self.ssh.model_fields_set}
-        return HostSsh(**{"address": self.address, **dict(shared), **own})
+        return self.ssh.over(shared, self.address)

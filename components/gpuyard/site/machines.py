@@ -3,7 +3,7 @@
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, TypeAdapter, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictBool, TypeAdapter, model_validator
 
 from gpuyard.site.fields import (
     DNS_NAME,
@@ -137,7 +137,7 @@ def _size_or_flavour(value: object) -> Size | str:
     return Size.model_validate(value) if isinstance(value, dict | Size) else _FLAVOUR.validate_python(value)
 
 
-_FLAVOUR = TypeAdapter[str](PlatformName)
+_FLAVOUR = TypeAdapter[str](PlatformName, config=ConfigDict(defer_build=True))
 SizeOrFlavour = Annotated[Size | str, read_with(_size_or_flavour)]
 
 
@@ -190,10 +190,9 @@ class MachineSource(Model):
     boot_timeout: Duration = Field("10m", description="How long a new machine may take to boot.")
     nodes: dict[ObjectName, MachineOverride] = Field({}, description="Single machines, by name.")
 
-    def slots(self, prefix: str) -> dict[str, str]:
-        """The address of each machine that there can be, in order."""
-        addresses = (str(start + offset) for start, count in map(_ends, self.addresses) for offset in range(count))
-        return {f"{self.name_prefix or prefix}-{number}": address for number, address in enumerate(addresses, 1)}
+    @property
+    def all_addresses(self) -> list[str]:
+        return [str(start + offset) for start, count in map(_ends, self.addresses) for offset in range(count)]
 
 
 class Blueprint(Model):
@@ -205,6 +204,14 @@ class Blueprint(Model):
     arch: Arch
     network: MachineNetwork
     options: Passthrough = {}
+
+    def differences(self, other: "Blueprint") -> list[str]:
+        return [key for key in Blueprint.model_fields if _compared(self, key) != _compared(other, key)]
+
+
+def _compared(blueprint: Blueprint, key: str) -> object:
+    """1Gi is 1024Mi."""
+    return str(blueprint.size) if key == "size" else getattr(blueprint, key)
 
 
 class Machine(Blueprint):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, StrictBool, TypeAdapter, model_validator
+from pydantic import Field, PrivateAttr, StrictBool, TypeAdapter, model_validator
 
 from gpuyard.site.addons import GpuOperatorSettings, KarpenterSettings, Mirrors
 from gpuyard.site.fields import FilePath, Model, Name, ObjectName, Quantity, SecretRef, Text, read_with
@@ -13,6 +13,7 @@ from gpuyard.site.gpus import Cards, with_own_models
 from gpuyard.site.hardening import Hardening
 from gpuyard.site.hosts import Host, HostSsh, Ssh
 from gpuyard.site.labels import LabelValue
+from gpuyard.site.machine_plan import Group, MachinePlan
 from gpuyard.site.machines import MachineProvider, MachineSource
 from gpuyard.site.monitoring import MonitoringSettings
 from gpuyard.site.offline import Proxy, Registries
@@ -86,10 +87,34 @@ class Site(Model):
     inference_services: dict[Name, ServiceSettings] = Field({}, description="Model servers to run, by name.")
     waivers: tuple[Waiver, ...] = Field((), description="Exceptions from the policy rules.")
 
+    _written: "Site | None" = PrivateAttr(None)
+    _machines: MachinePlan = PrivateAttr(default_factory=MachinePlan)
+
     @model_validator(mode="before")
     @classmethod
     def _with_own_models(cls, given: Any) -> Any:
         return with_own_models(given)
+
+    def expanded(self, machines: MachinePlan, **changes: object) -> "Site":
+        site = self.model_copy(update=changes)
+        site._written, site._machines = self, machines
+        return site
+
+    @property
+    def as_written(self) -> "Site":
+        """Without the hosts that stand for its machines."""
+        return self._written or self
+
+    @property
+    def machines(self) -> MachinePlan:
+        return self._machines
+
+    @property
+    def machine_groups(self) -> list[Group]:
+        servers = self.control_plane.machines if self.control_plane else None
+        pools = sorted(self.node_pools.items())
+        groups = [Group(name, pool.machines, pool.state == "absent") for name, pool in pools if pool.machines]
+        return [Group(None, servers), *groups] if servers else groups
 
     @property
     def named_servers(self) -> tuple[str, ...]:

@@ -26,6 +26,10 @@ class HostSource(Model):
     replicas: Whole | None = Field(None, ge=0, description="How many of the selected hosts; by default, all.")
 
 
+class MachineHosts(HostSource):
+    """Never written: it stands for the pool's `machines`."""
+
+
 class ExistingNodes(Model):
     selector: Labels = Field(min_length=1, description="Nodes that have these labels.")
     gpus: Cards = Field((), description="The cards of each; without it, one GPU a node is expected.")
@@ -101,7 +105,13 @@ class NodePool(Model):
 
     @property
     def sources(self) -> list[str]:
-        return [source for source in ("hosts", "karpenter", "nodes") if getattr(self, source) is not None]
+        given = (key for key in ("hosts", "machines", "karpenter", "nodes") if getattr(self, key) is not None)
+        return [key for key in given if not isinstance(getattr(self, key), MachineHosts)]
+
+    @property
+    def has_hosts(self) -> bool:
+        """Whether gpuyard joins its nodes."""
+        return bool(self.hosts or self.machines)
 
     @property
     def all_taints(self) -> tuple[Taint, ...]:

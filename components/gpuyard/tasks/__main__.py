@@ -8,6 +8,7 @@ import sys
 
 from gpuyard.tasks.cluster import FetchKubeconfig, IdentifyCluster, ReclaimRelease, TakeCensus, TakeSnapshot
 from gpuyard.tasks.gpus import AwaitGpus, SurveyOperators, TendGpuClasses
+from gpuyard.tasks.machines import LockMachine, MakeDomain, MakeIdentity, ReleaseMachine
 from gpuyard.tasks.monitoring import RequirePrometheus
 from gpuyard.tasks.nodes import JoinNode, LeaveCluster
 from gpuyard.tasks.pools import AwaitNodePool, MarkNodes, RequireKarpenter, RetirePool
@@ -26,9 +27,13 @@ _TASKS: tuple[type[Task], ...] = (
     IdentifyCluster,
     JoinNode,
     LeaveCluster,
+    LockMachine,
+    MakeDomain,
+    MakeIdentity,
     MakeTokens,
     MarkNodes,
     ReclaimRelease,
+    ReleaseMachine,
     RequireAdapter,
     RequireKarpenter,
     RequirePrometheus,

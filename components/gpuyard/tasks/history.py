@@ -17,13 +17,16 @@ from gpuyard.render.modes import Modes
 from gpuyard.render.nodes import WantedNode
 from gpuyard.render.services import Footprint
 from gpuyard.render.sharing import EACH_NODE, Configs, Layout
-from gpuyard.site import Finding, Site
+from gpuyard.site import Finding, Machine, Site
 from gpuyard.site.labels import DRIVER_LABEL
+from gpuyard.site.machine_hosts import with_machines
+from gpuyard.site.machine_plan import HOST_KEYS, Built
 from gpuyard.tasks.gpus import AwaitGpus, SurveyOperators
 from gpuyard.tasks.live_modes import applied_modes
+from gpuyard.tasks.machines import LockMachine, MachineTask, MakeIdentity, ReleaseMachine
 from gpuyard.tasks.nodes import JoinNode, LeaveCluster
 from gpuyard.tasks.pools import MarkNodes, RequireKarpenter
-from gpuyard.tasks.protocol import ATTEMPT, REQUEST, TASK, Outcome, Task
+from gpuyard.tasks.protocol import ATTEMPT, REQUEST, TASK, UPSTREAM, Outcome, Task
 from gpuyard.tasks.services import AwaitService
 from gpuyard.tasks.tokens import RotateTokens
 
@@ -41,10 +44,12 @@ class Step:
     # Either may be a secret.
     stdin: str = field(repr=False)
     stdout: str = field(repr=False)
+    upstream: str = field(default="", repr=False)
 
 
 class History:
     def __init__(self, resources: dict[str, Any]) -> None:
+        self._urns = resources.keys()
         self._present = {(resource["type"], urn.split("::", 3)[3]) for urn, resource in resources.items()}
         self._releases = {
             urn.split("::", 3)[3]: resource.get("outputs") or {}
@@ -58,7 +63,8 @@ class History:
             environment = outputs.get("environment") if resource["type"] == "command:local:Command" else None
             if environment and TASK in environment:
                 stdin, stdout = _plain(outputs.get("stdin")), _plain(outputs.get("stdout"))
-                step = Step(environment[REQUEST], int(environment[ATTEMPT]), Outcome.read(stdout).ok, stdin, stdout)
+                ok, upstream = Outcome.read(stdout).ok, _plain(environment.get(UPSTREAM))
+                step = Step(environment[REQUEST], int(environment[ATTEMPT]), ok, stdin, stdout, upstream)
                 key = environment[TASK], urn.split("::", 3)[3]
                 # A host that has joined in another role has two Commands, until a run succeeds.
                 twin = self.steps.get(key) if key[0] == JoinNode.kind else None
@@ -94,6 +100,35 @@ class History:
     @cached_property
     def ended_lives(self) -> dict[str, int]:
         return {name: task.node.life for name, task in self.departures.items()}
+
+    @cached_property
+    def machines(self) -> dict[str, Built]:
+        identities, releases = self._machines_of(MakeIdentity), self._machines_of(ReleaseMachine)
+        built = {name: Built(machine, "gone") for name, machine in releases.items()}
+        locks = self._machines_of(LockMachine)
+        for name, machine in identities.items():
+            if releases.get(name) == machine:
+                built[name] = Built(machine, "released")
+            elif locks.get(name) == machine:
+                urn, _ = json.loads(self.steps[LockMachine.kind, lock_name(name)].upstream)
+                built[name] = Built(machine, "booted" if urn in self._urns else "vanished")
+            else:
+                built[name] = Built(machine, "asked")
+        return built
+
+    def _machines_of(self, task: type[MachineTask]) -> dict[str, Machine]:
+        steps = (step for (kind, _), step in self.steps.items() if kind == task.kind)
+        return {each.name: each for each in (task.model_validate_json(step.request).machine for step in steps)}
+
+    @cached_property
+    def host_keys(self) -> dict[str, str]:
+        """The machines' public ones, as the secrets that their logins name."""
+        identities = {name: self.printed(MakeIdentity, identity_name(name)) for name in self.machines}
+        return {HOST_KEYS + name: json.loads(text)["public"] for name, text in identities.items() if text}
+
+    def with_machines(self, site: Site, is_ours: Callable[[Machine], bool] = lambda _: True) -> Site:
+        built = {name: each for name, each in self.machines.items() if is_ours(each.machine)}
+        return with_machines(site, built, self.members)
 
     def ledger(self, owner: str) -> Ledger:
         step = self.steps.get((LEDGER_KIND, ledger_name(owner)))
@@ -179,6 +214,14 @@ def _life(step: Step) -> int:
 
 def ledger_name(owner: str) -> str:
     return f"{owner}/ledger"
+
+
+def identity_name(machine: str) -> str:
+    return f"{machine}/identity"
+
+
+def lock_name(machine: str) -> str:
+    return f"{machine}/lock"
 
 
 def _plain(value: object) -> str:

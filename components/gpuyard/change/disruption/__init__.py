@@ -1,6 +1,6 @@
 """What a change does to running nodes and their GPUs, worked out from the state alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gpuyard.change.disruption.capacity import PoolCapacity, capacities
 from gpuyard.change.disruption.effect import SideEffect
@@ -24,6 +24,8 @@ class Disruption:
     pools: list[PoolCapacity]
     # None where the servers are someone else's.
     quorum: Quorum | None
+    # Where the servers' and each pool's nodes come from.
+    sources: dict[str, dict[str, str]] = field(default_factory=dict)
 
 
 def foresee(live: Live, rendering: Rendering, plan: Plan) -> Disruption:
@@ -35,4 +37,5 @@ def foresee(live: Live, rendering: Rendering, plan: Plan) -> Disruption:
         side_effects=effects,
         pools=capacities(live, rendering, plan, waves, effects),
         quorum=quorum_through(live, plan, waves, effects),
+        sources=rendering.sources,
     )

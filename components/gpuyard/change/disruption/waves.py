@@ -39,7 +39,7 @@ def waves_of(live: Live, rendering: Rendering, plan: Plan) -> list[Wave]:
     def change(name: str) -> NodeChange:
         return _leaves(name, rendering, plan) if name in plan.leaving else _restarts(name, live, plan)
 
-    new = [_joins(node) for name, node in plan.nodes.items() if name not in live.members]
+    new = [_joins(node, plan) for name, node in plan.nodes.items() if name not in live.members]
     workers = [each for each in new if each.role == "agent"]
     waves = [[change(name) for name in wave] for wave in (*plan.lost, *plan.roll)]
     waves += [[each] for each in new if each.role == "server"] + ([workers] if workers else [])
@@ -59,8 +59,10 @@ def in_place(live: Live, plan: Plan, waves: Sequence[Wave]) -> list[NodeChange]:
     ]
 
 
-def _joins(node: WantedNode) -> NodeChange:
-    return NodeChange.of(node, ["join", "may-reboot"] if node.setup.record else ["join"], "new")
+def _joins(node: WantedNode, plan: Plan) -> NodeChange:
+    machine = plan.machines.kept.get(node.name)
+    why = f"a new VM on {machine.provider}" if machine else "new"
+    return NodeChange.of(node, ["join", "may-reboot"] if node.setup.record else ["join"], why)
 
 
 def _restarts(name: str, live: Live, plan: Plan) -> NodeChange:
@@ -81,7 +83,11 @@ def _leaves(name: str, rendering: Rendering, plan: Plan) -> NodeChange:
     pool = site.node_pools.get(node.pool or "")
     by_pool = "its pool is absent" if pool and pool.state == "absent" else "its pool has fewer replicas"
     cause = "absent" if site.hosts[name].state == "absent" else by_pool
-    return NodeChange.of(node, ["drain", "leave"], f"{cause}, so RKE2 and its data are wiped")
+    if name not in plan.machines.released:
+        return NodeChange.of(node, ["drain", "leave"], f"{cause}, so RKE2 and its data are wiped")
+    cause = f"another {plan.machines.outdated[name]}" if name in plan.machines.outdated else cause
+    provider = plan.machines.released[name].provider
+    return NodeChange.of(node, ["drain", "leave"], f"{cause}, so its VM on {provider} is deleted")
 
 
 def _layout_waves(pool: str, live: Live, rendering: Rendering, plan: Plan) -> Iterator[Wave]:

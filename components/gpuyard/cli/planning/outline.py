@@ -77,7 +77,14 @@ def _of_the_disruption(disruption: Disruption) -> Iterator[Section]:
     columns = ("Who", "Nodes", "Pool", "At once", "Why")
     yield Section("By others, outside the waves", columns, [_effect(each) for each in disruption.side_effects])
     yield Section("GPUs", ("Pool", "Before", "After", "Most offline"), [_pool(each) for each in disruption.pools])
+    if any("provider" in each for each in disruption.sources.values()):
+        sources = [(name, _source(**each)) for name, each in disruption.sources.items()]
+        yield Section("Providers", ("Pool", "Nodes come from"), sources)
     yield Section("Quorum", (), [(_quorum(disruption.quorum),)] if disruption.quorum else [])
+
+
+def _source(source: str, provider: str | None = None, platform: str | None = None) -> str:
+    return f"{provider} ({platform})" if provider else source
 
 
 def _grouped(wave: str, changes: Iterable[NodeChange]) -> list[tuple[str, ...]]:

@@ -31,6 +31,9 @@ class Boot:
     machine: Machine
     # A secret: it holds the host key.
     user_data: pulumi.Output[str]
+    public_host_key: pulumi.Output[str] | None = None
+    # Whether the VM has booted, so that its inputs are ignored. What they were looked up from may be gone by now.
+    settled: bool = False
 
     @property
     def meta_data(self) -> dict[str, Any]:

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 
-from gpuyard.site.checks import addons, cluster, drivers, monitoring, network, node_policy, passthrough, pools
+from gpuyard.site.checks import addons, cluster, drivers, machines, monitoring, network, node_policy, passthrough, pools
 from gpuyard.site.checks.secrets import plain_secrets
 from gpuyard.site.findings import Finding, Place
 from gpuyard.site.model import Site
 from gpuyard.site.selection import Selection
 
-_SELECTION = "hosts hosts.* hosts.*.labels* controlPlane* nodePools nodePools.* nodePools.*.hosts*"
+_MACHINES = "controlPlane.machines* nodePools.*.machines*"
+_SELECTION = f"hosts hosts.* hosts.*.labels* controlPlane* nodePools nodePools.* nodePools.*.hosts* {_MACHINES}"
 
 
 def check_site(site: Site, selection: Selection, gaps: Sequence[Place] = (), whole: bool = True) -> list[Finding]:
@@ -23,6 +24,10 @@ def check_site(site: Site, selection: Selection, gaps: Sequence[Place] = (), who
         (lambda: cluster.named_hosts(site), "hosts hosts.*"),
         (lambda: cluster.hosts(site.hosts), ""),
         (lambda: cluster.tokens(site), ""),
+        (lambda: machines.providers(site), "machineProviders.*.libvirt*"),
+        (lambda: machines.groups(site), f"{_MACHINES} machineProviders* ssh*"),
+        (lambda: machines.names_and_addresses(site.as_written), _MACHINES),
+        (lambda: site.machines.findings, f"{_MACHINES} machineProviders* controlPlane nodePools nodePools.*"),
         (lambda: network.addresses(site), ""),
         (lambda: network.ranges(site, len({*site.servers, *selection.pool_of})), "rke2.podCidr rke2.serviceCidr"),
         (lambda: selection.overlaps, "nodePools.*.hosts.replicas nodePools.*.hosts.selector* controlPlane*"),
@@ -36,7 +41,7 @@ def check_site(site: Site, selection: Selection, gaps: Sequence[Place] = (), who
         (lambda: pools.each(site, drivers.settings), "nodePools.*.gpu.driver.source"),
         (lambda: drivers.on_hosts(site, selection), "catalog* hosts.*.kind nodePools.*.gpu.driver*"),
         (lambda: pools.instance_types(site), "catalog* nodePools.*.gpu"),
-        (lambda: pools.room_for_addons(site, selection) if whole else (), f"{_SELECTION} nodePools.*.machines"),
+        (lambda: pools.room_for_addons(site, selection) if whole else (), _SELECTION),
         (lambda: passthrough.rke2_keys(site, selection, touched("controlPlane*", gaps)), ""),
         (lambda: node_policy.ingress_controller(site), ""),
         (lambda: node_policy.ingress_pool(site) if whole else (), "nodePools nodePools.*"),

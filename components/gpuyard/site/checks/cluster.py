@@ -50,7 +50,9 @@ def _extension(site: Site, cluster: ExistingCluster) -> Iterator[Finding]:
 
 def servers(site: Site) -> Iterator[Finding]:
     count = len(set(site.servers))
-    if site.control_plane and not count:
+    if site.control_plane and site.control_plane.hosts is None:
+        yield Finding(("controlPlane",), "it has no source of servers", "Give it hosts, or machines")
+    elif site.control_plane and not count and not site.machines.findings:
         yield Finding(("controlPlane", "hosts", "names"), "no server would be left", "Keep at least one present")
     if count and count % 2 == 0:
         reason = f"{count} servers survive no more failures than {count - 1}"

@@ -24,16 +24,17 @@ def source(place: Place, pool: NodePool) -> Iterator[Finding]:
             yield Finding((*place, key), "gpuyard restarts only its own hosts", "Remove it")
     if len(pool.sources) != 1 and (pool.sources or pool.state == "present"):
         reason = f"a pool has one source of nodes, and this has {' and '.join(pool.sources) or 'none'}"
-        yield Finding(place, reason, "Give exactly one of hosts, karpenter and nodes")
-    if pool.hosts and bool(pool.hosts.names) == (pool.hosts.selector is not None):
+        yield Finding(place, reason, "Give exactly one of hosts, machines, karpenter and nodes")
+    picked = None if pool.machines else pool.hosts
+    if picked and bool(picked.names) == (picked.selector is not None):
         yield Finding((*place, "hosts"), "hosts are picked by names or by a selector", "Give exactly one of them")
-    elif pool.hosts and pool.hosts.names and pool.hosts.replicas is not None:
+    elif picked and picked.names and picked.replicas is not None:
         remedy = "Remove it, or use a selector"
-        yield Finding((*place, "hosts", "replicas"), "names already say how many", remedy, pool.hosts.replicas)
+        yield Finding((*place, "hosts", "replicas"), "names already say how many", remedy, picked.replicas)
     if pool.karpenter and (pool.karpenter.node_class is None) == (pool.karpenter.node_class_ref is None):
         remedy = "Give nodeClassRef for someone else's, or nodeClass for one under karpenter.nodeClasses"
         yield Finding((*place, "karpenter"), "a Karpenter pool needs exactly one NodeClass", remedy)
-    if pool.rke2.config and pool.sources and not pool.hosts:
+    if pool.rke2.config and pool.sources and not pool.has_hosts:
         yield Finding((*place, "rke2"), "gpuyard does not configure these nodes' RKE2", "Remove it")
 
 
@@ -139,7 +140,7 @@ def instance_types(site: Site) -> Iterator[Finding]:
 
 
 def room_for_addons(site: Site, selection: Selection) -> Iterator[Finding]:
-    if site.existing_cluster or not site.servers or selection.shortages:
+    if site.existing_cluster or not site.servers or selection.shortages or site.machines.findings:
         return
     untainted = [(name, pool.hosts) for name, pool in site.node_pools.items() if pool.takes_any_pod and pool.hosts]
     if not any(selection.hosts_of(name) or set(source.names) - site.hosts.keys() for name, source in untainted):
