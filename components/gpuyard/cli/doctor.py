@@ -18,11 +18,12 @@ from gpuyard.cli.table import table
 from gpuyard.doctor.bundle import write_bundle
 from gpuyard.doctor.examination import Examination
 from gpuyard.doctor.report import Checkup
-from gpuyard.doctor.smoke import IMAGE, run_smoke
+from gpuyard.doctor.smoke import run_smoke
 from gpuyard.host.gpu_facts import NVIDIA, Card
 from gpuyard.host.servers import own_api
 from gpuyard.host.shell import open_shell
 from gpuyard.kube.api import Api
+from gpuyard.render.images import SMOKE_IMAGE
 from gpuyard.render.rendering import Rendering
 from gpuyard.site import Site, SiteError
 from gpuyard.site.fields import secrets_in
@@ -58,7 +59,7 @@ def run(name: str, as_json: bool, smoke: Smoke | None, bundle: Path | None) -> i
         examination.examine_cluster(lambda: _connect(examination, kubeconfig))
         checkups = list(examination.checkups.values())
         if smoke and examination.cluster:
-            checkups += run_smoke(rendering, examination.cluster, smoke.image or IMAGE, smoke.seconds, tell)
+            checkups += run_smoke(rendering, examination.cluster, smoke.image or SMOKE_IMAGE, smoke.seconds, tell)
         report = _report(rendering.site, checkups, secrets)
         if target:
             write_bundle(target, examination, report)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from gpuyard.cli import check, doctor, importing, kubeconfig, render, restore, rotate, snapshot, teardown
+from gpuyard.cli import artifacts, check, doctor, importing, kubeconfig, render, restore, rotate, snapshot, teardown
 from gpuyard.cli.planning import command as planning
 from gpuyard.site import SiteError
 from gpuyard.site.fields import seconds
@@ -55,6 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     for command in (checking, rendering):
         command.add_argument("site", metavar="SITE", help=_SITE)
         command.add_argument("--json", action="store_true", help="print JSON")
+    _add_artifacts(commands.add_parser("artifacts", help="list what a site downloads, and where it expects each"))
 
     access = commands.add_parser("kubeconfig", help="merge the cluster's kubeconfig into yours, under the site's name")
     access.set_defaults(
@@ -83,6 +84,16 @@ def _parser() -> argparse.ArgumentParser:
     _add_doctor(commands.add_parser("doctor", help="name the first broken layer of each node, and the remedy"))
     _add_day_two(commands.add_parser)
     return parser
+
+
+def _add_artifacts(command: argparse.ArgumentParser) -> None:
+    command.set_defaults(run=lambda given: artifacts.run(given.site, given.form or "text"))
+    command.add_argument("site", metavar="SITE", help=_SITE)
+    either = command.add_mutually_exclusive_group()
+    either.add_argument("--json", dest="form", action="store_const", const="json", help="print JSON")
+    either.add_argument(
+        "--plain", dest="form", action="store_const", const="plain", help="KIND SOURCE TARGET NAME VERSION, with tabs"
+    )
 
 
 def _add_planning(add: Callable[..., argparse.ArgumentParser]) -> None:

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from dataclasses import asdict
 from typing import Any
 
 import yaml
@@ -54,6 +53,9 @@ def _document(rendering: Rendering) -> dict[str, Any]:
     return {
         "nodes": nodes,
         "rke2ChartValues": next((node.chart_values for node in rendering.nodes.values()), {}),
-        "releases": {release.name: asdict(release) for release in rendering.releases},
+        "releases": {
+            release.name: {key: value for key, value in vars(release).items() if key != "origin"}
+            for release in rendering.releases
+        },
         "manifests": rendering.manifests,
     }

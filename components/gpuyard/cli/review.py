@@ -13,6 +13,7 @@ from gpuyard.change.refusals import refuse_pool_changes
 from gpuyard.change.services import refuse_service_changes
 from gpuyard.cli.manifests import read_manifests
 from gpuyard.render.gpu_plan import LiveGpus
+from gpuyard.render.offline import missing_archives
 from gpuyard.render.rendering import Rendering, render_site
 from gpuyard.render.validation import check_document
 from gpuyard.site import Finding, Site, SiteError
@@ -73,7 +74,11 @@ def review_site(name: str, manifest_paths: Sequence[Path] = (), with_rules: bool
             elif not any(_bears_on(place, violation) for place in faulty):
                 of_the_site[str(finding)] = finding
         findings += [*of_the_site.values(), *unknown_rules(rendering.site.waivers)]
-        findings += _missing_paths(rendering.site, project_folder(source.file.parent))
+        project = project_folder(source.file.parent)
+        findings += [
+            *_missing_paths(rendering.site, project),
+            *missing_archives(rendering.site, rendering.nodes, project),
+        ]
     findings.sort(key=source.position_of)
     findings += outside
     sound = None if any(place[:1] != ("inferenceServices",) for place in faulty) else rendering

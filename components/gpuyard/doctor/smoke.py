@@ -22,8 +22,6 @@ from gpuyard.site.gpus import implied_arch
 from gpuyard.site.labels import GPU_RESOURCE
 from gpuyard.waiting import Expired, Failure, Report, wait_for
 
-# One tag for amd64 and arm64.
-IMAGE = "nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0-ubi8"
 _ARCH = "kubernetes.io/arch"
 _KARPENTER_MARGIN = 300
 _LONGEST_WAIT_FOR_KARPENTER = 1800

@@ -12,6 +12,7 @@ from gpuyard.lab.apt_repositories import write_nvidia_mirror
 from gpuyard.lab.hardware import write_hardware
 from gpuyard.lab.mirror import (
     write_dra_chart,
+    write_image_archives,
     write_karpenter_chart,
     write_monitoring_charts,
     write_operator_chart,
@@ -61,6 +62,9 @@ def twin_of(document: dict[str, Any], folder: Path, project: Path, tools: Tools,
     site = rendering.site
     with empty_lab(folder, project, tools, bool(site.hosts), keep) as lab:
         _write_mirrors(folder / "mirror", site, tools)
+        if site.offline and site.rke2:
+            archives = {each.name for each in rendering.artifacts if each.name.endswith(".tar.zst")}
+            write_image_archives(folder / "mirror" / "rke2" / site.rke2.version, archives)
         (folder / "hardware").mkdir()
         write_hardware(folder / "hardware", rendering)
         module = [sys.executable, "-P", "-m"]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from gpuyard.site import Chart, Mirror
+from gpuyard.site import Chart, Mirror, VersionedChart
 
 
 @dataclass(frozen=True)
@@ -14,19 +14,23 @@ class Release:
     repository: str | None
     version: str | None
     values: dict[str, Any]
+    # Where the chart would come from without a mirror.
+    origin: VersionedChart
 
 
 def release(
     name: str, namespace: str, chart: Chart, version: str | None, mirror: Mirror | None, values: dict[str, Any]
 ) -> Release:
     repository = mirror.url if mirror else chart.repository
+    origin = VersionedChart(name=chart.name, repository=chart.repository, path=chart.path, version=version)
     if chart.path or (mirror and mirror.path):
         path = chart.path or f"{mirror and mirror.path}/{chart.name}-{version}.tgz"
         # Without the dot, Helm would take a missing folder for a repository's name.
-        return Release(name, namespace, path if path.startswith(("/", ".")) else f"./{path}", None, None, values)
+        path = path if path.startswith(("/", ".")) else f"./{path}"
+        return Release(name, namespace, path, None, None, values, origin)
     if repository and repository.startswith("oci://"):
-        return Release(name, namespace, f"{repository}/{chart.name}", None, version, values)
-    return Release(name, namespace, str(chart.name), repository, version, values)
+        return Release(name, namespace, f"{repository}/{chart.name}", None, version, values, origin)
+    return Release(name, namespace, str(chart.name), repository, version, values, origin)
 
 
 def with_defaults(given: Chart, name: str, repository: str) -> Chart:

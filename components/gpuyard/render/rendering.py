@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from gpuyard.render.artifacts import Artifact, artifacts
 from gpuyard.render.dra import class_manifests, dra_release
 from gpuyard.render.gpu_plan import GpuPlan, Layouts, LiveGpus, plan_gpus
 from gpuyard.render.karpenter import (
@@ -13,6 +14,7 @@ from gpuyard.render.karpenter import (
     node_overlay_manifests,
     node_pool_manifest,
 )
+from gpuyard.render.karpenter_nodes import joining_faults
 from gpuyard.render.kube_vip import kube_vip_manifests
 from gpuyard.render.modes import given_value
 from gpuyard.render.monitoring.adapter import adapter_release
@@ -20,6 +22,7 @@ from gpuyard.render.monitoring.counters import counter_maps, counter_values
 from gpuyard.render.monitoring.objects import monitoring_manifests
 from gpuyard.render.monitoring.stack import namespace_labels, stack_release
 from gpuyard.render.nodes import WantedNode, wanted_nodes
+from gpuyard.render.offline import unmirrored
 from gpuyard.render.operator import NAMESPACE_LABELS, operator_release
 from gpuyard.render.releases import Release
 from gpuyard.render.scheduling import untolerated
@@ -59,6 +62,10 @@ class Rendering:
     @property
     def sharing(self) -> Sharing:
         return self.gpus.sharing
+
+    @property
+    def artifacts(self) -> list[Artifact]:
+        return artifacts(self.site, self.nodes, self.releases)
 
     @property
     def host_pools(self) -> dict[str, str]:
@@ -127,6 +134,11 @@ def render_site(
     # A site-wide passthrough conflicts once on each node, and a place that is refused anyway needs no second word.
     reported = {finding.place for finding in findings}
     findings.extend({f.place: f for f in conflicts if f.place not in reported and _stands(f, gaps)}.values())
+    if not touched("karpenter* mirrors* rke2.config* nodePools.*.rke2*", gaps):
+        findings.extend(joining_faults(site))
+    if site.offline and not touched("mirrors* registries* nodePools.*.gpu.driver*", gaps):
+        unread = {gap[:1] for gap in gaps}
+        findings.extend(each for each in unmirrored(site, rendering.artifacts) if each.place[:1] not in unread)
     findings[:] = site.machines.as_written(findings)
     return rendering
 

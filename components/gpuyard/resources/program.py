@@ -1,5 +1,7 @@
 """A whole site, out of the components."""
 
+from pathlib import Path
+
 import pulumi
 
 from gpuyard.change.gpus import judge_gpus
@@ -8,6 +10,7 @@ from gpuyard.change.services import refuse_service_changes
 from gpuyard.render.dra import claim_of
 from gpuyard.render.gpu_plan import Layouts
 from gpuyard.render.monitoring.adapter import ADAPTER_RELEASE
+from gpuyard.render.offline import missing_archives
 from gpuyard.render.operator import RELEASE_NAME
 from gpuyard.render.rendering import Rendering, render_site
 from gpuyard.resources.cluster_extension import ClusterExtension, ClusterExtensionArgs
@@ -150,7 +153,7 @@ def _guard(site: Site, secrets: Secrets, run: Run) -> Rendering:
     """Only the whole site shows what has vanished from it."""
     live = run.previous.live_gpus(RELEASE_NAME)
     rendering = render_site(run.previous.with_machines(site), run.previous.members, live=live)
-    faults = [*rendering.findings, *check_secrets(site, secrets)]
+    faults = [*rendering.findings, *check_secrets(site, secrets), *missing_archives(site, rendering.nodes, Path())]
     # A service's faults leave the nodes as they are, so they can be told together with what the change does to those.
     if any(each.place[:1] != ("inferenceServices",) for each in errors_in(faults)):
         run.enforce(faults)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, StrictBool, model_validator
 
 from gpuyard.site.fields import DNS_NAME, Duration, FilePath, Model, Name, ObjectName, Passthrough, Text, matching, url
 from gpuyard.site.findings import Invalid
@@ -77,10 +77,41 @@ class NodeClass(Model):
         return NodeClassRef(group=self.api_version.partition("/")[0], kind=self.kind, name=name)
 
 
+ProviderId = Annotated[
+    Text,
+    matching(
+        r"[ -~]*\{\{[ -~]+\}\}[ -~]*",
+        "each node needs an ID of its own, and this is no template",
+        'Write one such as "openstack:///{{ v1.instance_id }}", for `cloud-init query --format`',
+    ),
+]
+
+
+class KarpenterCloudInit(Model):
+    enabled: StrictBool = Field(True, description="`false` where Karpenter's nodes join by means of your own.")
+    provider_id: ProviderId | None = Field(
+        None, description="A template for `cloud-init query --format`. Those of Proxmox and AWS are derived."
+    )
+    rke2_url: Annotated[Text, url("https", "http")] | None = Field(
+        None, description="RKE2's release files for these nodes, in place of `mirrors.rke2`."
+    )
+    preinstalled: StrictBool = Field(False, description="Their image has RKE2 of `rke2.version`, with its images.")
+    config: Passthrough = Field({}, description="More cloud-config. Its files and commands come before ours.")
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.preinstalled and self.rke2_url:
+            raise Invalid("nodes that have RKE2 already download none", "Give either preinstalled or rke2Url")
+        return self
+
+
 class KarpenterSettings(Model):
     mode: Mode = Field("existing", description="`install` installs `chart`; `none` says that there is no Karpenter.")
     chart: VersionedChart | None = Field(None, description="The provider's chart.")
     namespace: Name = Field("kube-system", description="Where the chart goes.")
     values: Passthrough = Field({}, description="The chart's values.")
     node_classes: dict[ObjectName, NodeClass] = Field({}, description="NodeClasses to create, by name.")
+    cloud_init: KarpenterCloudInit = Field(
+        default_factory=KarpenterCloudInit, description="How its nodes join the site's own RKE2."
+    )
     timeout: Duration = Field("5m", description="How long the release, and then each NodePool, may take.")
