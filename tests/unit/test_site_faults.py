@@ -115,7 +115,7 @@ def test_one_mistake_gives_one_error_at_its_place(edits, place, words):
     assert words in str(found[0])
 
 
-@pytest.mark.parametrize("name", ["local", "production", "managed", "edge"])
+@pytest.mark.parametrize("name", ["local", "production", "managed", "edge", "vsphere"])
 def test_shipped_stacks_have_no_finding(name):
     assert findings(stack(name), secrets=()) == []
 

@@ -75,10 +75,12 @@ def some_of(names: Sequence[str], most: int = 4) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
 
 
-def closest(word: str, choices: Iterable[str]) -> str | None:
-    def bare(text: str) -> str:
-        return re.sub(r"[-_ ]", "", text.lower())
+def bare(word: str) -> str:
+    """Alike for camelCase and snake_case."""
+    return re.sub(r"[-_ ]", "", word.lower())
 
+
+def closest(word: str, choices: Iterable[str]) -> str | None:
     by_bare = {bare(choice): choice for choice in choices}
     matches = difflib.get_close_matches(bare(word), by_bare, n=1, cutoff=0.7)
     return by_bare[matches[0]] if matches else None

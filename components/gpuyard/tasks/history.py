@@ -50,7 +50,7 @@ class Step:
 class History:
     def __init__(self, resources: dict[str, Any]) -> None:
         self._urns = resources.keys()
-        self._present = {(resource["type"], urn.split("::", 3)[3]) for urn, resource in resources.items()}
+        self._present = {(resource["type"], urn.split("::", 3)[3]): resource for urn, resource in resources.items()}
         self._releases = {
             urn.split("::", 3)[3]: resource.get("outputs") or {}
             for urn, resource in resources.items()
@@ -84,6 +84,9 @@ class History:
 
     def has(self, type_token: str, name: str) -> bool:
         return (type_token, name) in self._present
+
+    def outputs_of(self, type_token: str, name: str) -> dict[str, Any]:
+        return dict(self._present.get((type_token, name), {}).get("outputs") or {})
 
     @cached_property
     def members(self) -> dict[str, WantedNode]:
