@@ -59,7 +59,7 @@ def test_a_mirror_holds_another_release_under_this_name(host, tmp_path):
     shutil.move(tmp_path / "v1.34.1+rke2r1", tmp_path / VERSION)
     host.edit({"mirrors.rke2.path": str(tmp_path)})
     with pytest.raises(Failure, match="wrong-release"):
-        stage_rke2(host.shell, host.node, print)
+        stage_rke2(host.shell, host.node, {}, print)
 
 
 def test_a_snapshot_is_empty(host):

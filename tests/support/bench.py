@@ -6,6 +6,7 @@ from pathlib import Path
 from gpuyard.host.checks import refuse
 from gpuyard.host.claim import CLAIM_FILE, Claim
 from gpuyard.host.facts import observe
+from gpuyard.host.proxy import route_of
 from gpuyard.host.reboot import current_boot
 from gpuyard.host.setup import Setup
 from gpuyard.host.shell import Shell
@@ -77,7 +78,7 @@ class Bench:
 
     def staged(self):
         facts = observe(self.shell, self.node, {})
-        setup = Setup(self.shell, self.node, facts, self.due(facts), print)
+        setup = Setup(self.shell, self.node, facts, self.due(facts), route_of(self.node, {}), print)
         refuse(setup.faults())
         setup.stage()
         return setup

@@ -32,7 +32,7 @@ def test_a_fit_host_passes_before_and_after_it_joins(name):
         ({"default_route": False}, "no-default-route"),
         ({"units": {"firewalld": "active"}}, "conflicting-service"),
         ({"enabled_units": ("nm-cloud-setup.timer",)}, "conflicting-service"),
-        ({"selinux_unprepared": True}, "selinux-policy"),
+        ({"selinux": "enforcing"}, "selinux-policy"),
         ({"gpus": ("2330",) * 7}, "gpus-missing"),
         ({"gpus": ("20b2",) * 8}, "gpus-missing"),
         ({"listeners": {10250: "k3s"}}, "port-in-use"),

@@ -4,7 +4,7 @@ The state keeps the old inputs of a failed update, so without it a revert would 
 """
 
 from gpuyard.change.fingerprint import fingerprint
-from gpuyard.render.node_files import settings
+from gpuyard.render.node_files import settings, startup_settings
 from gpuyard.render.nodes import Rotations, WantedNode
 from gpuyard.site.fields import Model
 from gpuyard.site.rke2 import Role
@@ -73,10 +73,12 @@ class Ledger(Model):
 def _restart_digest(node: WantedNode) -> str:
     """Covers what only a restart can apply."""
     rotations, setup = node.rotations, [node.setup.record] if node.setup.record else []
-    return fingerprint([node.version, settings(node), node.repairs, rotations.certificates, rotations.tokens, *setup])
+    always = [node.version, settings(node), node.repairs, rotations.certificates, rotations.tokens]
+    return fingerprint([*always, *setup, *filter(None, [startup_settings(node)])])
 
 
 def _live_digest(node: WantedNode) -> str:
     """Covers what is applied to a running node."""
     live = {"labels", "taints", "chart_values", "endpoint", "vip", "sharing"}
-    return fingerprint(node.model_dump(mode="json", include=live, exclude_defaults=True))
+    firewall = {"firewall": node.hardening.rules.sets} if node.hardening.rules else {}
+    return fingerprint(node.model_dump(mode="json", include=live, exclude_defaults=True) | firewall)

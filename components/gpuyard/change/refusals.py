@@ -1,6 +1,7 @@
 """Changes that cannot be made safely to a running cluster. They are refused before anything is touched."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from gpuyard.render.nodes import WantedNode
 from gpuyard.site import Finding, NodePool
@@ -20,10 +21,7 @@ def refuse_node_changes(members: Mapping[str, WantedNode], wanted: Mapping[str, 
     for name in sorted(members.keys() & wanted.keys()):
         for finding in _changes(members[name], wanted[name]):
             reached.setdefault(finding, []).append(name)
-    return [
-        Finding(finding.place, f"{finding.reason} ({some_of(names)})", finding.remedy, finding.value)
-        for finding, names in reached.items()
-    ]
+    return [replace(finding, reason=f"{finding.reason} ({some_of(names)})") for finding, names in reached.items()]
 
 
 def refuse_pool_changes(sources: Mapping[str, str], pools: Mapping[str, NodePool]) -> Iterator[Finding]:
@@ -120,3 +118,28 @@ def _changes(old: WantedNode, new: WantedNode) -> Iterator[Finding]:
     if keys := sorted(key for key in _FIXED_KEYS if old.config.get(key) != new.config.get(key)):
         reason = f"RKE2's {', '.join(keys)} cannot change on a live cluster"
         yield Finding(("rke2",), reason, "Put it back, or build a new cluster")
+    yield from _policy_changes(old, new)
+
+
+def _policy_changes(old: WantedNode, new: WantedNode) -> Iterator[Finding]:
+    was, now, place = old.hardening, new.hardening, ("hardening", "firewall")
+    if was.firewall == "manage" and now.firewall is None:
+        reason = "firewalld would go on without the cluster's openings, and cut the nodes off"
+        yield Finding(place, reason, "Write disable; or open the ports with rules of your own, and write keep")
+    elif was.firewall == "manage" and now.firewall == "keep":
+        reason = "gpuyard's openings are taken out of firewalld"
+        yield Finding(place, reason, "Have rules of your own in place first", now.firewall, "warning")
+    if now.cis and old.config.get("profile") != "cis" and new.role == "server":
+        reason = "Pod Security becomes restricted, so a pod that does not meet that cannot start again"
+        remedy = "The run stops before the first restart while such a pod runs; see to Jobs and idle workloads yourself"
+        yield Finding(("hardening", "cis"), reason, remedy, severity="warning")
+    before, after = old.config.get("ingress-controller"), new.config.get("ingress-controller")
+    if isinstance(after, list) and len(after) == 1 and after != (before or _default_ingress(old)):
+        reason = "Ingresses of another controller's class are no longer served"
+        remedy = "Give them this one's class; rke2.config.ingress-controller can run both meanwhile"
+        yield Finding(("rke2", "ingress", "controller"), reason, remedy, str(after[0]), "warning")
+
+
+def _default_ingress(node: WantedNode) -> list[str]:
+    """From v1.36 on it depends on the cluster's past."""
+    return ["ingress-nginx"] if _minor(node.version) < 36 else []

@@ -17,6 +17,7 @@ from gpuyard.render.offline import missing_archives
 from gpuyard.render.rendering import Rendering, render_site
 from gpuyard.render.validation import check_document
 from gpuyard.site import Finding, Site, SiteError
+from gpuyard.site.authorities import missing_authorities
 from gpuyard.site.findings import Place, closest, dotted, errors_in
 from gpuyard.site.machine_hosts import with_machines
 from gpuyard.site.machine_plan import Built
@@ -148,3 +149,4 @@ def _missing_paths(site: Site, project: Path) -> Iterator[Finding]:
         if isinstance(path, str) and not (project / os.path.expanduser(path)).exists():  # noqa: PTH111
             remedy = "It must be there where `pulumi up` runs; a relative path starts at Pulumi.yaml"
             yield Finding(place, "it does not exist on this machine", remedy, path, "warning")
+    yield from (replace(each, severity="warning") for each in missing_authorities(site.ca_files))

@@ -8,7 +8,7 @@ from gpuyard.doctor.report import Checkup
 from gpuyard.faults import Fault
 from gpuyard.host.facts import Facts
 from gpuyard.host.steps import decide, stale_files
-from gpuyard.render.node_files import CONFIG_FILE, node_files
+from gpuyard.render.node_files import CONFIG_FILE, node_files, startup_paths
 from gpuyard.render.nodes import WantedNode
 from gpuyard.render.rendering import Rendering
 
@@ -44,7 +44,7 @@ def _differences(node: WantedNode, facts: Facts, secrets: Mapping[str, str]) -> 
     # As if no roll were under way on it, since `decide` would then speak of steps and not of drift.
     at_rest = facts.claim.model_copy(update={"restarting": False, "revision": node.revision})
     faults = list(decide(node, replace(facts, claim=at_rest), files, True, at_rest.tokens).drift)
-    if edited := sorted(stale_files(node, facts, files).keys() - {CONFIG_FILE}):
+    if edited := sorted(stale_files(node, facts, files).keys() - {CONFIG_FILE, *startup_paths(node.role)}):
         reason = f"{', '.join(edited)} differs from what the site gives"
         faults.append(Fault("config-drift", reason, "Raise the host's revision to repair it"))
     return faults

@@ -96,7 +96,7 @@ class Examination:
 
     def _examine_pool(self, cluster: Cluster, name: str) -> None:
         site = self.rendering.site
-        if (pool := site.node_pools[name]).hosts or pool.state == "absent":
+        if (pool := site.node_pools[name]).has_hosts or pool.state == "absent":
             return
         selector = node_selector(name, pool).items()
         members = {key: labels_of(node) for key, node in cluster.nodes.items() if selector <= labels_of(node).items()}

@@ -12,6 +12,7 @@ from gpuyard.host.facts import Facts, by_key, observe
 from gpuyard.host.files import effective_config, read_config_files
 from gpuyard.host.gpu_checks import before_a_cut, card_faults, stack_faults
 from gpuyard.host.gpu_facts import PATIENCE, GpuFacts, observe_gpus
+from gpuyard.host.policy_checks import left_to_the_owner, obstacles, shortfalls, weak_spots
 from gpuyard.host.shell import Shell
 from gpuyard.render.nodes import WantedNode
 from gpuyard.site.rke2 import token_password
@@ -77,6 +78,9 @@ def _rke2(node: WantedNode, facts: Facts, running: Mapping[str, str]) -> Iterato
     if facts.rke2_version != node.version:
         reason = f"it has RKE2 {facts.rke2_version or 'no longer'}, and the site says {node.version}"
         yield Fault("version-drift", reason, "Run `pulumi up`, or raise the host's revision", warning=True)
+    unmet = shortfalls(node, facts, "Run `pulumi up`, or raise the host's revision")
+    for fault in (*unmet, *obstacles(node, facts), *left_to_the_owner(node, facts), *weak_spots(node, facts)):
+        yield replace(fault, warning=True)
     # A worker gets by with any one server, but etcd's members need each other.
     for fault in reach_faults(_as_a_joiner(node), facts, others) if others else ():
         yield replace(fault, warning=node.role == "agent")

@@ -71,7 +71,7 @@ def _trials(rendering: Rendering, cluster: Cluster) -> Iterator[Trial]:
         pool = site.node_pools[name]
         resources: dict[str | None, str] = {None: GPU_RESOURCE} if pool.karpenter and not layouts else {}
         for unit, layout in layouts.items() if pool.gpu and pool.gpu.allocation != "vfio" else ():
-            if pool.hosts:
+            if pool.has_hosts:
                 architectures: set[str | None] = {site.hosts[unit].architecture}
             elif pool.nodes:
                 labels = map(labels_of, cluster.nodes.values())

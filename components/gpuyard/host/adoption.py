@@ -10,8 +10,10 @@ from gpuyard.faults import Fault
 from gpuyard.host.checks import ADOPT_OR_WIPE, preflight, refuse
 from gpuyard.host.claim import Claim, record
 from gpuyard.host.facts import Facts
-from gpuyard.host.files import effective_config, read_config_files, read_file, write_file
+from gpuyard.host.files import BACKUP, back_up, effective_config, read_config_files, read_file, write_file
 from gpuyard.host.health import node_obstacle
+from gpuyard.host.policy import Policy
+from gpuyard.host.policy_adoption import policy_differences
 from gpuyard.host.servers import own_api
 from gpuyard.host.settings import differences
 from gpuyard.host.shell import Shell
@@ -21,7 +23,7 @@ from gpuyard.kube.api import Api, qualified_name
 from gpuyard.kube.drain import evictable_pods
 from gpuyard.kube.nodes import NODES
 from gpuyard.render.merging import with_secrets
-from gpuyard.render.node_files import CONFIG_FILE, REGISTRATION_FILE, kube_vip_file, node_files
+from gpuyard.render.node_files import CONFIG_FILE, REGISTRATION_FILE, kube_vip_file, node_files, policy_paths
 from gpuyard.render.nodes import WantedNode
 from gpuyard.render.rke2_config import AGENT_TOKEN, SERVER_TOKEN
 from gpuyard.render.scheduling import untolerated
@@ -29,7 +31,6 @@ from gpuyard.site.findings import some_of
 from gpuyard.site.rke2 import release_of, token_password
 from gpuyard.waiting import Report
 
-_BACKUP = "/etc/rancher/rke2/before-gpuyard"
 _CHART_CONFIGS = "/apis/helm.cattle.io/v1/namespaces/kube-system/helmchartconfigs"
 
 
@@ -54,25 +55,29 @@ def adopt(
     if obstacle := node_obstacle(api, node):
         reason = f"it runs RKE2, but is no healthy Node {node.name} of this cluster: {obstacle}"
         refuse([Fault("foreign-rke2", reason, f"Name the host as its Node is named. {ADOPT_OR_WIPE}")])
+    files = node_files(node, secrets.__getitem__)
     refuse(
         [
             *preflight(node, replace(facts, claim=claim, files={}), {}, was_member=True),
             *_agent_token(node, tokens[AGENT_TOKEN], secrets),
             *_version(node, facts),
             *differences(node, config, with_secrets(node.config, secrets.__getitem__)),
+            *policy_differences(shell, node, facts, files),
             *_manifests(shell, node, secrets, api),
             *_evictions(node, api),
         ]
     )
-    report(f"adopting it; its config is kept in {_BACKUP}")
-    files = node_files(node, secrets.__getitem__)
+    report(f"adopting it; its config is kept in {BACKUP}")
     for path, text in theirs.items():
         if text != files.get(path):
-            write_file(shell, _BACKUP + path.removeprefix("/etc/rancher/rke2"), text)
+            back_up(shell, path, text)
     for path in (REGISTRATION_FILE, CONFIG_FILE):
         write_file(shell, path, files[path])
     if drop_ins := [path for path in theirs if path not in files]:
         shell.run("remove_files.sh", files="\n".join(drop_ins))
+    policy = Policy(shell, node, facts, {}, report)
+    policy.write({path: files[path] for path in policy_paths(node.role) if path in files})
+    policy.trust()
     shell.run("skip_chart_configs.sh", data_dir=node.data_dir)
     record(shell, claim)
 

@@ -6,8 +6,9 @@ from gpuyard.change.membership import quorum
 from gpuyard.faults import Fault
 from gpuyard.host.facts import Facts
 from gpuyard.host.gpu_checks import NO_PREINSTALLED_DRIVER, card_faults
+from gpuyard.host.policy_checks import left_to_the_owner, obstacles
 from gpuyard.host.ports import JOIN_PORTS, own_ports, server_ports
-from gpuyard.render.node_files import CONFIG_FILE, REGISTRATION_FILE, manifest_files
+from gpuyard.render.node_files import CONFIG_FILE, REGISTRATION_FILE, manifest_files, policy_paths
 from gpuyard.render.nodes import WantedNode
 from gpuyard.site import Rollout
 from gpuyard.site.rke2 import SUPERVISOR_PORT, server_url
@@ -69,13 +70,8 @@ def _system(node: WantedNode, facts: Facts) -> Iterator[Fault]:
         yield Fault("missing-tools", f"it lacks {', '.join(facts.missing_tools)}", "Install them")
     if not facts.default_route and "ip" not in facts.missing_tools:
         yield Fault("no-default-route", "it has no default route, which RKE2 needs even offline", "Add one")
-    running = {"firewalld.service"} if facts.units.get("firewalld") == "active" else set()
-    if units := " ".join(sorted(running.union(facts.enabled_units))):
-        reason = f"{units} would fight with the cluster's network"
-        yield Fault("conflicting-service", reason, f"Run `systemctl disable --now {units}`")
-    if facts.selinux_unprepared:
-        reason = "SELinux is enforcing without RKE2's policy"
-        yield Fault("selinux-policy", reason, "Install rke2-selinux, and set selinux: true in rke2.config")
+    yield from left_to_the_owner(node, facts)
+    yield from obstacles(node, facts)
 
 
 def _gpus(node: WantedNode, facts: Facts) -> Iterator[Fault]:
@@ -87,7 +83,7 @@ def _gpus(node: WantedNode, facts: Facts) -> Iterator[Fault]:
 
 def ownership(node: WantedNode, facts: Facts, was_member: bool) -> Iterator[Fault]:
     claim = facts.claim
-    ours = (CONFIG_FILE, REGISTRATION_FILE, *manifest_files(node))
+    ours = (CONFIG_FILE, REGISTRATION_FILE, *manifest_files(node), *policy_paths(node.role))
     running = [u for u in ("rke2-server", "rke2-agent") if facts.units.get(u) in ("active", "activating")]
     if claim and not claim.is_of(node):
         yield Fault("other-node", f"it is already the {claim.role} {claim.node} of {claim.cluster}", _WIPE)

@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 from gpuyard.host.claim import CLAIM_FILE, Claim
 from gpuyard.host.ports import supervisor_urls, tcp_targets
 from gpuyard.host.shell import Shell
+from gpuyard.render.hardening import CIS_SYSCTLS
+from gpuyard.render.node_files import MARK, environment_file, policy_paths
 from gpuyard.render.nodes import WantedNode
 
 TOOLS = ("curl", "gzip", "ip", "iptables", "sha256sum", "ss", "tar", "timeout")
 # Not with RKE2's files: a driver and kernel arguments stay when the node leaves.
 SETUP_FILE = "/var/lib/gpuyard/prepared"
-UNITS = ("rke2-server", "rke2-agent", "firewalld")
+UNITS = ("rke2-server", "rke2-agent", "firewalld", "NetworkManager")
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,20 @@ class Facts:
     missing_tools: tuple[str, ...] = ()
     units: Mapping[str, str] = field(default_factory=dict)
     enabled_units: tuple[str, ...] = ()
-    selinux_unprepared: bool = False
+    ufw: bool = False
+    cni_unmanaged: bool = False
+    # Empty where it is off.
+    selinux: str = ""
+    selinux_policy: bool = False
+    sysctls: Mapping[str, str] = field(default_factory=dict)
+    etcd_account: bool = False
+    trust_store: bool = False
+    # The digest of our CAs in it.
+    trusted: str = ""
+    # Someone else's, in the place of files that a site may give.
+    foreign_files: tuple[str, ...] = ()
+    # The names that RKE2's environment file sets.
+    variables: tuple[str, ...] = ()
     addresses: tuple[str, ...] = ()
     default_route: bool = False
     listeners: Mapping[int, str] = field(default_factory=dict)
@@ -46,6 +61,14 @@ class Facts:
     open_ports: frozenset[tuple[str, int]] = frozenset()
     supervisors: frozenset[str] = frozenset()
 
+    @property
+    def firewalld(self) -> bool:
+        return self.units.get("firewalld") == "active"
+
+    @property
+    def network_manager_meddles(self) -> bool:
+        return self.units.get("NetworkManager") == "active" and not self.cni_unmanaged
+
 
 def observe(shell: Shell, node: WantedNode, servers: Mapping[str, str]) -> Facts:
     asked = time.time()
@@ -56,6 +79,10 @@ def observe(shell: Shell, node: WantedNode, servers: Mapping[str, str]) -> Facts
         data_dir=node.data_dir,
         claim_file=CLAIM_FILE,
         setup_file=SETUP_FILE,
+        sysctls=" ".join(CIS_SYSCTLS),
+        policy_files=" ".join(policy_paths(node.role)),
+        environment_file=environment_file(node.role),
+        mark=MARK,
         tcp_targets="\n".join(f"{address} {port}" for address, port in tcp_targets(node, servers)),
         supervisor_urls="\n".join(supervisor_urls(node)),
     )
@@ -89,7 +116,16 @@ def parse_facts(output: str, asked: float, answered: float, sudo_error: str | No
         missing_tools=tuple(said["missing_tools"]),
         units=dict(pairs("units")),
         enabled_units=tuple(said["enabled_units"]),
-        selinux_unprepared=bool(said["selinux_unprepared"]),
+        ufw=bool(said["ufw"]),
+        cni_unmanaged=bool(said["cni_unmanaged"]),
+        selinux={"1": "enforcing", "0": "permissive"}.get("".join(said["selinux"]), ""),
+        selinux_policy=bool(said["selinux_policy"]),
+        sysctls=dict(pairs("sysctls")),
+        etcd_account=bool(said["etcd_account"]),
+        trust_store=bool(said["trust_store"]),
+        trusted="".join(said["trusted"]),
+        foreign_files=tuple(said["foreign_files"]),
+        variables=tuple(said["variables"]),
         addresses=tuple(said["addresses"]),
         default_route=bool(said["default_route"]),
         listeners={int(port): program for port, program in pairs("listeners")},

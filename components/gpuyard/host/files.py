@@ -13,10 +13,18 @@ from gpuyard.render.node_files import CONFIG_FILE
 from gpuyard.render.nodes import DATA_DIR
 from gpuyard.waiting import Failure
 
+BACKUP = "/etc/rancher/rke2/before-gpuyard"
+
 
 def write_file(shell: Shell, path: str, text: str) -> None:
     content = text.encode()
     shell.run("put_file.sh", payload=io.BytesIO(content), target=path, size=str(len(content)))
+
+
+def back_up(shell: Shell, path: str, text: str) -> str:
+    """Returns where the copy is."""
+    write_file(shell, copy := BACKUP + path.removeprefix("/etc/rancher/rke2"), text)
+    return copy
 
 
 def upload_file(shell: Shell, path: str, source: Path, seconds: int) -> None:

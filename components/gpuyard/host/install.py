@@ -8,6 +8,7 @@ from urllib.parse import quote
 from gpuyard.faults import Fault
 from gpuyard.host.facts import Facts
 from gpuyard.host.files import upload_file
+from gpuyard.host.proxy import Route
 from gpuyard.host.shell import Shell
 from gpuyard.render.nodes import WantedNode
 from gpuyard.waiting import Report
@@ -26,7 +27,7 @@ def install_faults(node: WantedNode, facts: Facts) -> Iterator[Fault]:
         yield Fault("mirror-incomplete", reason, "Download them from RKE2's release into that folder")
 
 
-def stage_rke2(shell: Shell, node: WantedNode, report: Report) -> None:
+def stage_rke2(shell: Shell, node: WantedNode, route: Route, report: Report) -> None:
     """All that can fail about a release fails here, before a node is drained for it."""
     tarball, checksums = _release_files(node)
     folder = _local_folder(node)
@@ -38,10 +39,8 @@ def stage_rke2(shell: Shell, node: WantedNode, report: Report) -> None:
         if folder:
             upload_file(shell, target, folder / name, _TRANSFER_SECONDS)
         else:
-            limit = _TRANSFER_SECONDS
-            shell.run(
-                "download.sh", seconds=limit * 2, seconds_allowed=str(limit), url=f"{source}/{name}", target=target
-            )
+            limit, url = _TRANSFER_SECONDS, f"{source}/{name}"
+            shell.run("download.sh", seconds=limit * 2, seconds_allowed=str(limit), url=url, target=target, **route)
     report(f"verifying RKE2 {node.version}")
     shell.run("verify.sh", seconds=600, checksums=checksums, version=node.version, source=source, **_staged(node))
 

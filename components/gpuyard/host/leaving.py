@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from gpuyard.host.checks import ownership, refuse
 from gpuyard.host.facts import observe
 from gpuyard.host.files import data_dir_of, effective_config, read_config_files
+from gpuyard.host.policy import withdraw
 from gpuyard.host.servers import drain_within_quorum
 from gpuyard.host.shell import Shell, locked_shell
 from gpuyard.kube.api import Api
@@ -39,4 +40,5 @@ def leave(node: WantedNode, secrets: Mapping[str, str], api: Api, report: Report
 
 def uninstall(shell: Shell, virtual_address: str) -> None:
     data_dir = data_dir_of(effective_config(read_config_files(shell)))
+    withdraw(shell)
     shell.run("uninstall.sh", seconds=900, data_dir=data_dir, vip=virtual_address)

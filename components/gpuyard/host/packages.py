@@ -10,6 +10,7 @@ from gpuyard.faults import Fault
 from gpuyard.host.facts import Facts
 from gpuyard.host.gpu_checks import secure_boot_fault
 from gpuyard.host.gpu_facts import GpuFacts
+from gpuyard.host.proxy import Route
 from gpuyard.host.shell import Shell
 from gpuyard.render.host_setup import Packages
 from gpuyard.render.nodes import WantedNode
@@ -53,6 +54,7 @@ class Installer:
     wanted: Packages
     facts: Facts
     gpus: GpuFacts
+    route: Route
     report: Report
 
     def stage(self, unfinished: bool) -> str:
@@ -103,7 +105,9 @@ class Installer:
             "epel": packaging.epel,
             "stream": stream if packaging.distro else "",
         }
-        return self.shell.run(f"packages_{packaging.manager}.sh", payload=None, seconds=_SECONDS, **values)
+        return self.shell.run(
+            f"packages_{packaging.manager}.sh", payload=None, seconds=_SECONDS, **values, **self.route
+        )
 
     def _url(self, name: str) -> str:
         if mirror := self.node.setup.mirror:

@@ -12,10 +12,12 @@ from gpuyard.host.files import read_file, upload_file, write_file
 from gpuyard.host.health import Health
 from gpuyard.host.install import install_faults, install_staged, stage_rke2
 from gpuyard.host.parallel import on_each, require_all
+from gpuyard.host.policy import Policy
+from gpuyard.host.proxy import route_of
 from gpuyard.host.servers import admin_kubeconfig
 from gpuyard.host.shell import Shell, locked_shell
 from gpuyard.host.snapshots import snapshots_on
-from gpuyard.host.steps import stale_files
+from gpuyard.host.steps import obsolete_files, stale_files
 from gpuyard.kube.api import Api
 from gpuyard.kube.restored import clear_stale_nodes
 from gpuyard.render.node_files import CONFIG_FILE, node_files, with_settings
@@ -85,8 +87,9 @@ class Restore:
                     *(install_faults(node, host.facts) if installs else ()),
                 ]
                 refuse(fault for fault in faults if fault.code not in _BESIDE_THE_POINT)
+                (policy := self._policy(host)).stage()
                 if installs:
-                    stage_rke2(shell, node, host.report)
+                    stage_rke2(shell, node, policy.route, host.report)
             yield host
 
     def _locate(self, source: Source, servers: Mapping[str, _Host]) -> tuple[_Host, str]:
@@ -162,10 +165,14 @@ class Restore:
             install_staged(shell, node)
         if host.facts.claim is None:
             record(shell, Claim.fulfilled(node, self.secrets), joined=False)
-        for path, text in stale_files(node, host.facts, node_files(node, self.secrets.__getitem__)).items():
-            if path != CONFIG_FILE:
-                write_file(shell, path, text)
+        files, policy = node_files(node, self.secrets.__getitem__), self._policy(host)
+        stale = {path: text for path, text in stale_files(node, host.facts, files).items() if path != CONFIG_FILE}
+        policy.write(stale, obsolete := obsolete_files(node, host.facts, files))
+        policy.apply([*stale, *obsolete])
         self._point_at(host, joins)
+
+    def _policy(self, host: _Host) -> Policy:
+        return Policy(host.shell, host.node, host.facts, route_of(host.node, self.secrets), host.report)
 
     def _point_at(self, host: _Host, address: str | None) -> None:
         server = {"server": address and server_url(address, SUPERVISOR_PORT)}

@@ -8,14 +8,16 @@ from gpuyard.host.adoption import adopt, at_its_own_release, awaits_adoption
 from gpuyard.host.checks import budget_faults, preflight, refuse
 from gpuyard.host.claim import Claim, record
 from gpuyard.host.facts import Facts, observe
-from gpuyard.host.files import write_file
 from gpuyard.host.health import Health, await_api, node_obstacle
 from gpuyard.host.install import install_faults, install_staged, stage_rke2
+from gpuyard.host.policy import Policy
+from gpuyard.host.policy_checks import obstacles
+from gpuyard.host.proxy import route_of
 from gpuyard.host.reboot import Boot, await_reboot, current_boot
 from gpuyard.host.servers import admin_kubeconfig, make_way_for_restart, own_api
 from gpuyard.host.setup import Setup
 from gpuyard.host.shell import Shell, locked_shell
-from gpuyard.host.steps import Steps, decide
+from gpuyard.host.steps import Steps, decide, obsolete_files
 from gpuyard.kube.api import Api
 from gpuyard.kube.drain import drain, pool_health, return_to_service
 from gpuyard.kube.nodes import (
@@ -27,9 +29,12 @@ from gpuyard.kube.nodes import (
     oldest_server,
     server_addresses,
 )
+from gpuyard.kube.pod_security import ENFORCE_LABEL, unrestricted_namespaces
+from gpuyard.render.hardening import SYSCTL_FILE
 from gpuyard.render.node_files import node_files
 from gpuyard.render.nodes import WantedNode
 from gpuyard.render.rke2_config import AGENT_TOKEN, SERVER_TOKEN
+from gpuyard.site.findings import some_of
 from gpuyard.site.labels import ALLOCATION_LABELS
 from gpuyard.site.rke2 import release_of
 from gpuyard.waiting import Report
@@ -65,15 +70,19 @@ def _visit(
             # Its join outlasted the deadline and then succeeded, so it may run jobs by now.
             facts = replace(facts, claim=stored.model_copy(update={"joined": True}))
         steps = decide(node, facts, files, was_member, done.tokens)
-        setup = Setup(shell, node, facts, steps.prepare, report)
+        route = route_of(node, secrets)
+        setup, policy = (
+            Setup(shell, node, facts, steps.prepare, route, report),
+            Policy(shell, node, facts, route, report),
+        )
         faults = [*preflight(node, facts, servers, was_member), *(install_faults(node, facts) if steps.install else ())]
-        faults += setup.faults()
+        faults += [*setup.faults(), *(_restart_faults(shell, node, facts, steps) if steps.start else ())]
         faults += _worker_faults(node, steps, api) if api else _founder_faults(node, facts, secrets)
         refuse([*faults, *(() if any(fault.code == "other-node" for fault in faults) else steps.drift)])
-        setup.stage()
+        _stage(policy, setup, steps)
         _make_way(shell, node, facts, steps, api, report)
         setup.apply()
-        _lay_down(shell, node, facts, steps, done)
+        _lay_down(policy, steps, obsolete_files(node, facts, files), done)
         new = not (facts.claim and facts.claim.joined)
         resumes = facts.claim and (new or facts.claim.restarting)
         if steps.prepare or rebooted or (resumes and steps.start):
@@ -118,9 +127,25 @@ def _founder_faults(node: WantedNode, facts: Facts, secrets: Mapping[str, str]) 
         yield Fault("shared-token", reason, "Give the agents a token of their own, or leave agentToken out")
 
 
-def _make_way(shell: Shell, node: WantedNode, facts: Facts, steps: Steps, api: Api | None, report: Report) -> None:
+def _restart_faults(shell: Shell, node: WantedNode, facts: Facts, steps: Steps) -> Iterator[Fault]:
+    yield from obstacles(node, facts)
+    restricts = SYSCTL_FILE in steps.write and "pod-security-admission-config-file" not in node.config
+    serves = node.role == "server" and facts.units.get(node.unit) == "active" and facts.claim and facts.claim.joined
+    if restricts and serves and (namespaces := list(unrestricted_namespaces(own_api(shell, node)))):
+        reason = f"under hardening.cis, pods of {some_of(namespaces, 12)} could not start again after a drain"
+        remedy = f"Label those namespaces {ENFORCE_LABEL}=baseline or privileged, or have their pods meet restricted"
+        yield Fault("pod-security", reason, remedy)
+
+
+def _stage(policy: Policy, setup: Setup, steps: Steps) -> None:
+    if steps.start:
+        policy.stage()
+    setup.stage()
     if steps.install:
-        stage_rke2(shell, node, report)
+        stage_rke2(policy.shell, policy.node, policy.route, policy.report)
+
+
+def _make_way(shell: Shell, node: WantedNode, facts: Facts, steps: Steps, api: Api | None, report: Report) -> None:
     if api and facts.claim is None:
         # A host that was rebuilt has lost its node password, which goes only with its old Node.
         delete_dead_node(api, node.name, report)
@@ -133,13 +158,16 @@ def _make_way(shell: Shell, node: WantedNode, facts: Facts, steps: Steps, api: A
         record(shell, facts.claim, restarting=True)
 
 
-def _lay_down(shell: Shell, node: WantedNode, facts: Facts, steps: Steps, done: Claim) -> None:
+def _lay_down(policy: Policy, steps: Steps, obsolete: list[str], done: Claim) -> None:
     if steps.install:
-        install_staged(shell, node)
-    if facts.claim is None:
-        record(shell, done, joined=False)
-    for path, text in steps.write.items():
-        write_file(shell, path, text)
+        install_staged(policy.shell, policy.node)
+    if policy.facts.claim is None:
+        record(policy.shell, done, joined=False)
+    policy.write(steps.write, obsolete)
+    if steps.start:
+        policy.apply([*steps.write, *obsolete])
+    else:
+        policy.admit_networks()
 
 
 def _start(shell: Shell, node: WantedNode, steps: Steps, report: Report) -> None:

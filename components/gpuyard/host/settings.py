@@ -19,6 +19,7 @@ _DEFAULTS = {
     "etcd-snapshot-retention": "5",
     "etcd-snapshot-schedule-cron": "0 */12 * * *",
     "etcd-s3-retention": "5",
+    "secrets-encryption": "true",
     "write-kubeconfig": "/etc/rancher/rke2/rke2.yaml",
 }
 _FIRST_ONE_LEADS = ("cluster-cidr", "cluster-dns", "ingress-controller", "node-ip", "service-cidr")
@@ -28,6 +29,10 @@ _HOME_OF = {
     "cluster-cidr": "rke2.podCidr",
     "service-cidr": "rke2.serviceCidr",
     "tls-san": "rke2.endpoint and its aliases",
+    "ingress-controller": "rke2.ingress.controller",
+    "profile": "hardening.cis",
+    "selinux": "hardening.selinux",
+    "disable-default-registry-endpoint": "offline",
 }
 
 
@@ -44,6 +49,8 @@ def differences(node: WantedNode, theirs: Mapping[str, Any], ours: Mapping[str, 
         if running != wanted:
             reason = f"it runs with {key}: {_shown(key, running)}, and the site gives {_shown(key, wanted)}"
             remedy = f"Say in {_HOME_OF.get(key, 'rke2.config')} what it runs with, and change that afterwards"
+            if key == "kube-apiserver-arg" and node.hardening.cis:
+                remedy = "Adopt it with profile: cis in rke2.config, and set hardening.cis afterwards"
             yield Fault("adopt-config", reason, remedy)
 
 

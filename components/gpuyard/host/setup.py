@@ -10,6 +10,7 @@ from gpuyard.host.files import write_file
 from gpuyard.host.gpu_checks import blocking_faults
 from gpuyard.host.gpu_facts import observe_gpus
 from gpuyard.host.packages import UPLOADED_MIRROR, Installer, package_faults
+from gpuyard.host.proxy import Route
 from gpuyard.host.reboot import Boot
 from gpuyard.host.shell import Shell
 from gpuyard.host.steps import setup_record
@@ -34,12 +35,14 @@ _MENDED_BY_PACKAGES = (
 
 
 class Setup:
-    def __init__(self, shell: Shell, node: WantedNode, facts: Facts, due: Collection[str], report: Report) -> None:
+    def __init__(
+        self, shell: Shell, node: WantedNode, facts: Facts, due: Collection[str], route: Route, report: Report
+    ) -> None:
         self._shell, self._node, self._facts, self._due, self._report = shell, node, facts, due, report
-        self._recorded = dict(facts.prepared)
+        self._route, self._recorded = route, dict(facts.prepared)
         self._installer, self._version, self._scripts = None, "", list[str]()
         if "packages" in due and node.setup.packages and facts.sudo_error is None:
-            self._installer = Installer(shell, node, node.setup.packages, facts, observe_gpus(shell), report)
+            self._installer = Installer(shell, node, node.setup.packages, facts, observe_gpus(shell), route, report)
 
     def faults(self) -> Iterator[Fault]:
         """Before anything is changed. The stack of a host that is yet to be prepared is checked afterwards."""
@@ -66,7 +69,7 @@ class Setup:
             elif part == "kernel_args":
                 self._set_kernel_args(former)
             elif part == "scripts":
-                run_scripts(self._shell, self._node, self._scripts, self._report)
+                run_scripts(self._shell, self._node, self._scripts, self._route, self._report)
             self._record(part, wanted.get(part, ""))
 
     def verify(self, boot: Boot, rebooted: bool) -> None:

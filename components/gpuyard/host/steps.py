@@ -1,12 +1,13 @@
 """Decide: a pure function from a host's facts and its wanted state to the steps between them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from gpuyard.faults import Fault
 from gpuyard.host.claim import digest
 from gpuyard.host.facts import Facts
-from gpuyard.render.node_files import CONFIG_FILE, manifest_files, with_settings
+from gpuyard.host.policy_checks import shortfalls
+from gpuyard.render.node_files import CONFIG_FILE, manifest_files, policy_paths, startup_paths, with_settings
 from gpuyard.render.nodes import WantedNode
 from gpuyard.site.rke2 import release_of
 
@@ -38,8 +39,10 @@ def decide(
     running = facts.units.get(node.unit) == "active"
     record = setup_record(node)
     prepare = frozenset(part for part in {*record, *facts.prepared} if record.get(part) != facts.prepared.get(part))
+    remedy = _REPAIR if was_member else _AS_IT_IS
+    unmet = [*_startup_drift(node, facts, files, remedy), *shortfalls(node, facts, remedy)]
     if not (claim and claim.joined):
-        differs = install or bool(stale or prepare)
+        differs = install or bool(stale or prepare or unmet)
         return Steps(
             drain=differs and running, prepare=prepare, install=install, write=stale, start=differs or not running
         )
@@ -49,7 +52,7 @@ def decide(
 
     rotate = was_member and claim.certificates != node.rotations.certificates
     reconfigured = has_other_settings(facts, files)
-    differs = install or reconfigured or claim.outdated or rotate or bool(prepare)
+    differs = install or reconfigured or claim.outdated or rotate or bool(prepare or unmet)
     if claim.restarting and (was_member or release_of(facts.rke2_version or "") <= release_of(node.version)):
         # The files may be the wanted ones while the process is not; and the node may be back in use by now.
         return Steps(drain=True, prepare=prepare, install=install, write=stale, rotate_certificates=rotate, start=True)
@@ -60,7 +63,7 @@ def decide(
             drain=differs, prepare=prepare, install=install, write=stale, rotate_certificates=rotate, start=start
         )
 
-    drift, remedy = [], _REPAIR if was_member else _AS_IT_IS
+    drift = unmet
     if install:
         reason = f"it has RKE2 {facts.rke2_version or 'no longer'}, and the site says {node.version}"
         drift.append(Fault("version-drift", reason, remedy))
@@ -85,6 +88,16 @@ def stale_files(node: WantedNode, facts: Facts, files: Mapping[str, str]) -> dic
     # RKE2 withdraws what a manifest no longer holds, but not what a deleted manifest held.
     files = {path: "" for path in manifest_files(node) if path in facts.files} | dict(files)
     return {path: text for path, text in files.items() if facts.files.get(path) != digest(text)}
+
+
+def obsolete_files(node: WantedNode, facts: Facts, files: Mapping[str, str]) -> list[str]:
+    return [path for path in policy_paths(node.role) if path in facts.files and path not in files]
+
+
+def _startup_drift(node: WantedNode, facts: Facts, files: Mapping[str, str], remedy: str) -> Iterator[Fault]:
+    changed = {*stale_files(node, facts, files), *obsolete_files(node, facts, files)}
+    for path in (path for path in startup_paths(node.role) if path in changed):
+        yield Fault("config-drift", f"{path} differs from what the site and its secrets give", remedy)
 
 
 def has_other_settings(facts: Facts, files: Mapping[str, str]) -> bool:

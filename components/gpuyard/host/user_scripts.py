@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gpuyard.host.claim import digest
 from gpuyard.host.files import write_file
+from gpuyard.host.proxy import Route
 from gpuyard.host.shell import Shell
 from gpuyard.render.host_setup import Script
 from gpuyard.render.nodes import WantedNode
@@ -43,13 +44,13 @@ def read_scripts(node: WantedNode) -> list[str]:
     return texts
 
 
-def run_scripts(shell: Shell, node: WantedNode, texts: list[str], report: Report) -> None:
+def run_scripts(shell: Shell, node: WantedNode, texts: list[str], route: Route, report: Report) -> None:
     allowed = seconds(node.setup.script_timeout)
     for script, text in zip(node.setup.scripts, texts, strict=True):
         report(f"running {script.path}")
         write_file(shell, _ON_THE_HOST, text)
         values = {"file": _ON_THE_HOST, "name": script.path, "node": node.name, "seconds_allowed": str(allowed)}
-        shell.run("user_script.sh", payload=None, seconds=allowed + 60, **values)
+        shell.run("user_script.sh", payload=None, seconds=allowed + 60, **values, **route)
 
 
 def _read(path: str) -> str:

@@ -50,6 +50,7 @@ class Api:
         self.server: str = settings.host
         self._urls = deque(dict.fromkeys([self.server, *(server_url(address, API_PORT) for address in servers)]))
         self._client = client.ApiClient(settings)
+        self._warnings = ""
 
     def get(self, path: str) -> Object | None:
         content = self._request("GET", path, {})
@@ -66,6 +67,11 @@ class Api:
     def patch(self, path: str, change: Object) -> None:
         if self._request("PATCH", path, {}, change) is None:
             raise Unreachable(f"{path} is gone")
+
+    def rehearse(self, path: str, change: Object) -> str:
+        """What the API server would warn of, if it were patched so."""
+        self._request("PATCH", path, {"dryRun": "All"}, change)
+        return self._warnings
 
     def apply(self, path: str, manifest: Object, manager: str | None = None) -> None:
         """Does nothing where its namespace is missing. Another `manager` takes its fields by force."""
@@ -106,6 +112,7 @@ class Api:
             )
             try:
                 response = self._client.call_api(*request, _request_timeout=_TIMEOUT)
+                self._warnings = response.response.headers.get("Warning", "")
                 return response.status, response.read()
             except (HTTPError, ApiException, OSError) as error:
                 reasons[url] = getattr(error, "reason", None) or error

@@ -9,16 +9,19 @@ Files = Mapping[str, str | Path]
 
 _HOST = Path(__file__).with_name("standins") / "host"
 _LIBRARIES = "usr/lib/x86_64-linux-gnu"
+_PROGRAMS = ("modprobe", "sysctl", "update-ca-certificates", "update-grub", "update-initramfs")
 PREINSTALLED = "580.126.20"
 
 
 def kernel(with_nouveau: bool) -> Files:
     blacklist = "" if with_nouveau else "blacklist nouveau\n"
     return {
-        **{f"usr/sbin/{name}": standin(f"{name}.sh") for name in ("modprobe", "update-grub", "update-initramfs")},
+        **{f"usr/sbin/{name}": standin(f"{name}.sh") for name in _PROGRAMS},
         **{f"opt/lab/{name}": standin(f"{name}.sh") for name in ("kernel", "nvidia-smi", "operators_driver")},
         "etc/systemd/system/kernel.service": standin("kernel.service"),
         "etc/systemd/system/multi-user.target.wants/kernel.service": Path("../kernel.service"),
+        # It would write to this machine's own kernel.
+        "etc/systemd/system/systemd-sysctl.service": Path("/dev/null"),
         "etc/modprobe.d/owner.conf": blacklist,
         "boot/initrd.img": blacklist,
         "etc/default/grub": "GRUB_CMDLINE_LINUX=quiet\n",

@@ -4,16 +4,28 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from gpuyard.render.firewall import RULE_FILES, SET_FILES, rule_files, set_files
+from gpuyard.render.hardening import CIS_SYSCTLS, SYSCTL_FILE, HostHardening
 from gpuyard.render.kube_vip import kube_vip_manifests
 from gpuyard.render.merging import with_secrets
 from gpuyard.render.nodes import WantedNode
+from gpuyard.render.private_network import (
+    CA_FILE,
+    REGISTRIES_FILE,
+    PrivateNetwork,
+    proxy_environment,
+    registries_document,
+)
 from gpuyard.site.labels import kubelet_may_set
+from gpuyard.site.rke2 import Role
 
 CONFIG_FILE = "/etc/rancher/rke2/config.yaml"
 # RKE2 reads labels and taints only when the node first registers, so this file may change under a live node.
 REGISTRATION_FILE = "/etc/rancher/rke2/config.yaml.d/50-gpuyard-registration.yaml"
 
-_HEADER = "# Written by gpuyard. Change the site, not this file.\n"
+# A file without it is someone else's.
+MARK = "Written by gpuyard. Change the site, not this file."
+_HEADER = f"# {MARK}\n"
 
 
 def chart_values_file(node: WantedNode) -> str:
@@ -26,6 +38,41 @@ def kube_vip_file(node: WantedNode) -> str:
 
 def manifest_files(node: WantedNode) -> tuple[str, ...]:
     return chart_values_file(node), kube_vip_file(node)
+
+
+def environment_file(role: Role) -> str:
+    return f"/etc/default/rke2-{role}"
+
+
+def startup_paths(role: Role) -> tuple[str, ...]:
+    return REGISTRIES_FILE, CA_FILE, environment_file(role), SYSCTL_FILE, *RULE_FILES
+
+
+def policy_paths(role: Role) -> tuple[str, ...]:
+    """All that a private network or hardening may put on a host."""
+    return *startup_paths(role), *SET_FILES.values()
+
+
+def startup_files(
+    role: Role, network: PrivateNetwork, hardening: HostHardening, secret: Callable[[str], str]
+) -> dict[str, str]:
+    """Content by path, for root alone. Like the config's, a change of these takes a restart."""
+    files = {}
+    if network.registries:
+        files[REGISTRIES_FILE] = _file_text(registries_document(network, secret))
+    if network.authorities:
+        files[CA_FILE] = _HEADER + network.authorities
+    if network.proxy:
+        files[environment_file(role)] = _assignments(proxy_environment(network.proxy, secret))
+    if hardening.cis:
+        files[SYSCTL_FILE] = _assignments(CIS_SYSCTLS)
+    return files | (_marked_xml(rule_files(hardening.rules)) if hardening.rules else {})
+
+
+def startup_settings(node: WantedNode) -> dict[str, str]:
+    """What only a restart applies, beside the config. Secrets count by their names."""
+    files = startup_files(node.role, node.network, node.hardening, str)
+    return files | ({"firewalld": "off"} if node.hardening.firewall == "disable" else {})
 
 
 def settings(node: WantedNode) -> dict[str, Any]:
@@ -49,7 +96,17 @@ def node_files(node: WantedNode, secret: Callable[[str], str]) -> dict[str, str]
         files[chart_values_file(node)] = _file_text(*(_chart_config(*chart) for chart in charts))
     if node.vip:
         files[kube_vip_file(node)] = _file_text(*kube_vip_manifests(node.endpoint, node.vip))
-    return files
+    if node.hardening.rules:
+        files |= _marked_xml(set_files(node.hardening.rules))
+    return files | startup_files(node.role, node.network, node.hardening, secret)
+
+
+def _assignments(values: Mapping[str, str]) -> str:
+    return _HEADER + "".join(f"{name}={value}\n" for name, value in values.items())
+
+
+def _marked_xml(files: Mapping[str, str]) -> dict[str, str]:
+    return {path: f"<!-- {MARK} -->\n{text}" for path, text in files.items()}
 
 
 def _file_text(*documents: Mapping[str, Any]) -> str:

@@ -1,8 +1,11 @@
 """The wanted state of each node: all that the node runner knows of the site."""
 
 from collections.abc import Mapping
+from functools import cache, partial
 
+from gpuyard.render.hardening import HostHardening, host_hardening
 from gpuyard.render.host_setup import HostSetup, host_setup
+from gpuyard.render.private_network import PrivateNetwork, private_network, reaching
 from gpuyard.render.rke2_config import chart_values, endpoint_address, node_config
 from gpuyard.render.scheduling import SERVER_TAINT, pool_labels
 from gpuyard.site import Gpus, HostSsh, Mirror, Rollout, Site, Taint, Vip
@@ -40,6 +43,8 @@ class WantedNode(Model):
     driver_version: str | None = None
     driver_signed: bool = False
     setup: HostSetup = HostSetup()
+    network: PrivateNetwork = PrivateNetwork()
+    hardening: HostHardening = HostHardening()
     # Applied by its GPU step, which runs again when this has changed.
     sharing: Passthrough = {}
     version: str
@@ -104,21 +109,28 @@ def wanted_nodes(
     live = [member for member in members.values() if member.role == "server" and member.cluster == site.name]
     # Once there is a cluster, nobody founds one again, even if its founder has gone.
     founder = next((member.name for member in live if member.founder), None) if live or guests else first_server(site)
-    servers = {name: site.hosts[name].address for name in sorted(site.servers, key=lambda s: (s != founder, s))}
+    # A live server's firewall must open before a new one joins.
+    new = set(site.servers) - members.keys() if site.hardening.firewall == "manage" else set()
+    in_order = sorted(site.servers, key=lambda name: (name != founder, name in new, name))
+    servers = {name: site.hosts[name].address for name in in_order}
     charts = chart_values(site, rke2, conflicts)
     endpoint, vip = endpoint_address(site, rke2), rke2.endpoint.vip if rke2.endpoint else None
     earlier = {member.name: member.endpoints or (member.endpoint,) for member in live}
+    # A worker connects to no other worker, so one on a new network is a change to the servers alone.
+    for_servers = private_network(site, [endpoint, *(host.address for host in site.hosts.values())])
+    hardening = cache(partial(host_hardening, site))
     nodes = {}
     for name in (*servers, *sorted(pool_of.keys() - servers.keys())):
         host, pool_name = site.hosts[name], pool_of.get(name)
         pool = site.node_pools[pool_name] if pool_name else None
         labels = host.labels | {KIND_LABEL: host.kind} | (pool_labels(pool_name, pool) if pool_name and pool else {})
         known_as = tuple(dict.fromkeys([*earlier.get(name, ()), endpoint]))
+        role: Role = "server" if name in servers else "agent"
         driver = pool.gpu.driver if pool and pool.gpu else None
         nodes[name] = WantedNode(
             cluster=site.name,
             name=name,
-            role="server" if name in servers else "agent",
+            role=role,
             pool=pool_name,
             address=host.address,
             arch=host.architecture,
@@ -128,6 +140,10 @@ def wanted_nodes(
             driver_version=driver.version if driver and driver.source == "preinstalled" else None,
             driver_signed=bool(driver and driver.signed),
             setup=host_setup(host, pool, site.mirrors.nvidia_packages) if pool else HostSetup(),
+            network=for_servers
+            if name in servers
+            else reaching(for_servers, site, [endpoint, host.address, *servers.values()]),
+            hardening=hardening(role, pool_name),
             sharing=pool.gpu.sharing if pool and pool.gpu else {},
             version=rke2.version,
             endpoint=endpoint,

@@ -5,6 +5,7 @@ from contextlib import suppress
 from ipaddress import ip_network
 from typing import Any
 
+from gpuyard.render.hardening import policy_config
 from gpuyard.render.ingress import ingress_values
 from gpuyard.render.merging import merge
 from gpuyard.render.scheduling import SERVER_TAINT
@@ -29,6 +30,12 @@ _HOME_OF = {
     "service-cidr": "rke2.serviceCidr",
     "cni": "rke2.cni",
     "node-ip": "the host's address",
+}
+_IMPLIED_BY = {
+    "profile": "hardening.cis",
+    "secrets-encryption": "hardening.secretsEncryption",
+    "selinux": "hardening.selinux",
+    "disable-default-registry-endpoint": "offline",
 }
 
 
@@ -59,6 +66,9 @@ def node_config(
     for key, (place, value) in given.items():
         if key in _HOME_OF:
             config[key] = _extend_single(key, config[key][0], value, place, conflicts)
+        elif key in config and key in _IMPLIED_BY:
+            if value != config[key]:
+                conflicts.append(Finding(place, f"it contradicts {_IMPLIED_BY[key]}", "Remove it", value))
         elif key in config and (isinstance(config[key], list) or key.startswith("etcd-")):
             config[key] = merge(config[key], value, place, lambda _: "Set it under snapshots alone", conflicts)
         else:
@@ -77,6 +87,7 @@ def chart_values(site: Site, rke2: Rke2, conflicts: list[Finding]) -> dict[str, 
 def _derived(site: Site, rke2: Rke2, name: str, founder: bool, known_as: Sequence[str]) -> dict[str, Any]:
     endpoint = endpoint_address(site, rke2)
     config: dict[str, Any] = {"node-name": name, "node-ip": [site.hosts[name].address]}
+    config |= policy_config(site, "server" if name in site.servers else "agent")
     if not founder:
         config["server"] = server_url(endpoint, SUPERVISOR_PORT)
     if name not in site.servers:

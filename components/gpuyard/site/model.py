@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PrivateAttr, StrictBool, TypeAdapter, model_validator
 
 from gpuyard.site.addons import GpuOperatorSettings, KarpenterSettings, Mirrors
+from gpuyard.site.driver_proxy import through_proxy
 from gpuyard.site.fields import FilePath, Model, Name, ObjectName, Quantity, SecretRef, Text, read_with
 from gpuyard.site.gpu_catalog import GpuSpec
 from gpuyard.site.gpu_classes import GpuClass
@@ -150,4 +151,5 @@ class Site(Model):
     @property
     def operator(self) -> GpuOperatorSettings:
         wanted = any(pool.gpu for pool in self.node_pools.values())
-        return self.gpu_operator or GpuOperatorSettings(mode="install" if wanted else "none")
+        given = self.gpu_operator or GpuOperatorSettings(mode="install" if wanted else "none")
+        return through_proxy(given, self.proxy, self.node_pools.values())

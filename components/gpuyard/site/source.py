@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -31,7 +32,7 @@ class SiteSource:
     @classmethod
     def of(cls, layer: Layer) -> "SiteSource":
         layers = with_bases(layer)
-        document = merged(layers)
+        document = _with_ca_files_found(merged(layers), layers)
         found = [(finding, (each.file, line)) for each in layers for finding, line in each.findings]
         origins = {id(finding): origin for finding, origin in found}
         return cls(document, [finding for finding, _ in found] + _inline_secrets(document), None, layers, origins)
@@ -54,6 +55,19 @@ class SiteSource:
 
     def locate(self, place: Place) -> str:
         return "{}:{}".format(*self.position(place))
+
+
+def _with_ca_files_found(document: Any, layers: list[Layer]) -> Any:
+    """A company's defaults may come with its CA, so it is looked for beside the file that names it."""
+    if not isinstance(paths := _map(document).get("caFiles"), list):
+        return document
+    folder = next(each for each in reversed(layers) if "caFiles" in _map(each.document)).file.parent.resolve()
+
+    def found(path: object) -> object:
+        places = (folder / path, project_folder(folder) / path) if isinstance(path, str) else ()
+        return next((str(each) for each in places if os.path.isfile(each)), path)  # noqa: PTH113 (it never raises)
+
+    return document | {"caFiles": list(map(found, paths))}
 
 
 def project_folder(start: Path) -> Path:

@@ -18,6 +18,7 @@ from gpuyard.render.nodes import WantedNode
 from gpuyard.render.services import Footprint
 from gpuyard.render.sharing import EACH_NODE, Configs, Layout
 from gpuyard.site import Finding, Machine, Site
+from gpuyard.site.authorities import missing_authorities
 from gpuyard.site.labels import DRIVER_LABEL
 from gpuyard.site.machine_hosts import with_machines
 from gpuyard.site.machine_plan import HOST_KEYS, Built
@@ -150,7 +151,7 @@ class History:
         plan = plan_change(
             site, members, with_script_digests(wanted, unread), self.ledger(owner), self.ended_lives, job
         )
-        plan.findings.extend(unread)
+        plan.findings.extend([*unread, *missing_authorities(site.ca_files)])
         if plan.ledger.rotations.tokens != self.tokens_handed_over(owner):
             plan.findings.extend(refuse_holds(plan.held))
         return plan

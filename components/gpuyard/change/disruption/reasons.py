@@ -3,9 +3,12 @@
 import json
 from collections.abc import Iterator, Mapping
 
+from gpuyard.render.firewall import RULE_FILES
+from gpuyard.render.hardening import SYSCTL_FILE
 from gpuyard.render.host_setup import HostSetup
-from gpuyard.render.node_files import settings
+from gpuyard.render.node_files import environment_file, settings, startup_settings
 from gpuyard.render.nodes import WantedNode
+from gpuyard.render.private_network import CA_FILE, REGISTRIES_FILE
 from gpuyard.render.sharing import Layout
 from gpuyard.site.findings import some_of
 
@@ -19,6 +22,30 @@ def restart_reasons(old: WantedNode, new: WantedNode) -> Iterator[str]:
         if getattr(old.rotations, rotated) != getattr(new.rotations, rotated):
             yield f"new {rotated}"
     yield from _setup_reasons(old.setup, new.setup)
+    yield from _startup_reasons(old, new)
+
+
+def _startup_reasons(old: WantedNode, new: WantedNode) -> Iterator[str]:
+    before, after = startup_settings(old), startup_settings(new)
+
+    def differ(*paths: str) -> bool:
+        return any(before.get(path) != after.get(path) for path in paths)
+
+    was, now = old.network, new.network
+    if differ(REGISTRIES_FILE) and was.registries != now.registries:
+        dumped = ({name: each.model_dump() for name, each in side.registries.items()} for side in (was, now))
+        yield f"registries: {changed_keys(*dumped)}"
+    if differ(CA_FILE):
+        yield "other caFiles"
+    if was.proxy and now.proxy and (entries := sorted({*was.proxy.bypass} ^ {*now.proxy.bypass})):
+        yield f"what bypasses the proxy: {some_of(entries, 8)}"
+    elif differ(environment_file(new.role)):
+        yield f"the proxy {now.proxy.url}" if now.proxy else "no proxy"
+    if differ(SYSCTL_FILE):
+        yield f"hardening.cis {'on' if new.hardening.cis else 'off'}"
+    if differ(*RULE_FILES, "firewalld"):
+        same = old.hardening.firewall == new.hardening.firewall
+        yield "the firewall's ports" if same else f"hardening.firewall: {new.hardening.firewall or 'unset'}"
 
 
 def _setup_reasons(old: HostSetup, new: HostSetup) -> Iterator[str]:
@@ -55,6 +82,8 @@ def live_reasons(old: WantedNode, new: WantedNode) -> Iterator[str]:
         yield f"the values of {charts}, whose pods may restart"
     if (old.endpoint, old.vip) != (new.endpoint, new.vip):
         yield f"the endpoint {new.endpoint}"
+    if old.hardening.rules and new.hardening.rules and old.hardening.rules.sets != new.hardening.rules.sets:
+        yield "the networks that its firewall lets in"
 
 
 def layout_reason(old: Layout, new: Layout) -> str:

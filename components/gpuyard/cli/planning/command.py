@@ -95,7 +95,7 @@ def _unapplied_secrets(stack: Stack, change: Plan) -> Iterator[Note]:
     stale: dict[str, list[str]] = {}
     for name in sorted(resting.difference(*change.roll)):
         had = stack.history.secrets_of(name)
-        for _, secret in secrets_in(change.nodes[name].config):
+        for _, secret in secrets_in([change.nodes[name].config, change.nodes[name].network]):
             if secret not in (SERVER_TOKEN, AGENT_TOKEN) and had.get(secret) != stack.secrets.get(secret):
                 stale.setdefault(secret, []).append(name)
     for secret, names in stale.items():

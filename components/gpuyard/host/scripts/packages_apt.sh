@@ -2,6 +2,7 @@
 # The driver and the toolkit through apt. With ACTION=stage it picks the version, prints it and only downloads.
 #
 # NVIDIA's repositories and our pins are in a private configuration, so the host's own apt never upgrades from them.
+through_proxy
 home=/var/lib/gpuyard/apt
 export APT_CONFIG=$home/apt.conf DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
 ours='nvidia|cuda|^libnv|nvctrl'

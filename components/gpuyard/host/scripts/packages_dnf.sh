@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # The driver and the toolkit through dnf. With ACTION=stage it picks the version, prints it and only downloads.
+through_proxy
 read -ra driver <<<"$DRIVER_PACKAGES"
 mapfile -t others <<<"$OTHER_PACKAGES"
 read -ra toolkit <<<"$TOOLKIT_PACKAGES"

@@ -19,7 +19,24 @@ done
 for unit in nm-cloud-setup.service nm-cloud-setup.timer firewalld.service; do
   [[ $(systemctl is-enabled "$unit") == enabled ]] && fact enabled_units "$unit"
 done
-[[ $(cat /sys/fs/selinux/enforce) == 1 ]] && ! rpm -q --quiet rke2-selinux && fact selinux_unprepared yes
+grep -qx ENABLED=yes /etc/ufw/ufw.conf && fact ufw yes
+grep -qsE '^[^#]*interface-name:(cali|cilium|flannel)' /etc/NetworkManager/{NetworkManager.conf,conf.d/*.conf} &&
+  fact cni_unmanaged yes
+fact selinux "$(cat /sys/fs/selinux/enforce)"
+rpm -q --quiet rke2-selinux && fact selinux_policy yes
+for key in $SYSCTLS; do
+  value=$(sysctl -n "$key") && fact sysctls "$key $value"
+done
+grep -q '^etcd:' /etc/passwd && grep -q '^etcd:' /etc/group && fact etcd_account yes
+read -r anchor _ < <(trust_store) && fact trust_store yes && digest=$(sha256sum <"$anchor") && fact trusted "${digest%% *}"
+for file in $POLICY_FILES; do
+  if is_ours "$file"; then
+    digest=$(sha256sum <"$file") && fact files "${digest%% *} $file"
+  elif [[ -s $file ]]; then
+    fact foreign_files "$file"
+  fi
+done
+sed -nE 's/^\s*(\w+)\s*=.*/\1/p' "$ENVIRONMENT_FILE" | facts variables
 
 ip -o address show scope global | while read -r _ _ _ address _; do fact addresses "${address%/*}"; done
 [[ -n $(ip -4 route show default; ip -6 route show default) ]] && fact default_route yes

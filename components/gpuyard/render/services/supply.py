@@ -121,7 +121,7 @@ def _with_room(place: Place, service: ServiceSettings, supply: Supply, around: S
     if known and count > max(each.values()):
         reason = f"the largest node of {service.pool} has {max(each.values())} {supply.resource}"
         return Finding((*place, "gpu", "count"), reason, "Ask for fewer, or name another pool", count)
-    if pool.hosts:
+    if pool.has_hosts:
         left = sorted(each.values())[: -pool.rollout.batch_size(len(each))]
         return replace(
             supply,

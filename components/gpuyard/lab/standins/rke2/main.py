@@ -21,6 +21,8 @@ from .maintenance import restore, rotate_certificates, save_snapshot
 from .manifests import Manifests
 from .pki import Pki
 from .pods import IMAGES, control_plane, etcd, run_static_pod
+from .profile import admission_config, read_registries, require_profile
+from .proxy import bypass_if_listed
 from .supervisor import FINALIZER, Refused, Supervisor, ask
 
 _PASSWORD = Path("/etc/rancher/node/password")
@@ -49,6 +51,9 @@ def main(version: str) -> None:
 
 
 def _serve(role: str, config: Config, version: str) -> None:
+    require_profile(role, config)
+    read_registries(config)
+    bypass_if_listed(urlsplit(config.text("server")).hostname or "")
     (config.data / "agent" / "etc").mkdir(parents=True, exist_ok=True)
     (config.data / "bin").mkdir(exist_ok=True)
     if not (kubectl := config.data / "bin" / "kubectl").exists():
@@ -73,6 +78,7 @@ def _server(config: Config, node: dict[str, Any]) -> str:
     (ETC / "rke2.new").write_text(pki.kubeconfig("127.0.0.1"))
     admin = (ETC / "rke2.new").replace(ETC / "rke2.yaml")
     api, *controllers = control_plane(pki, config.node_ip, config.critical["service-cidr"], admin)
+    api += admission_config(config)
     run_static_pod(api, ((pki.folder / "serving.crt").read_text(), version))
     Client(pki).await_ready()
     for command in controllers:

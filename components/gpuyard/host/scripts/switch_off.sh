@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+read -ra names <<<"$UNITS"
+systemctl disable --now --quiet "${names[@]}"

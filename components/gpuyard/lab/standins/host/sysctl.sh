@@ -1,0 +1,14 @@
+#!/bin/bash
+# A host shares this machine's kernel, so its settings are kept in files, and start at Linux's defaults.
+set -euo pipefail
+store=/opt/lab/sysctl
+declare -A defaults=([vm.overcommit_memory]=0 [vm.panic_on_oom]=0 [kernel.panic]=0 [kernel.panic_on_oops]=0
+  [kernel.keys.root_maxkeys]=1000000 [kernel.keys.root_maxbytes]=25000000)
+put() { mkdir -p $store && echo "${1#*=}" >"$store/${1%%=*}"; }
+[[ $1 != -q ]] || shift
+case $1 in
+-n) cat "$store/$2" 2>/dev/null || echo "${defaults[$2]?cannot stat /proc/sys/${2//.//}}" ;;
+-w) put "$2" ;;
+-p) sed -E '/^\s*([#;]|$)/d; s/\s*=\s*/=/' "$2" | while read -r line; do put "$line"; done ;;
+*) echo "the stand-in does not implement: sysctl $*" >&2 && exit 1 ;;
+esac
