@@ -52,7 +52,8 @@ class Policy:
             self.report("preparing it for the CIS profile")
             shell.run("cis.sh", sysctl_file=SYSCTL_FILE, role=node.role)
         self._selinux_policy("install")
-        if facts.selinux and (node.hardening.selinux or facts.selinux_policy):
+        unpacked = facts.selinux_policy and facts.rke2_version != node.version
+        if facts.selinux and (node.hardening.selinux or unpacked):
             shell.run("selinux_labels.sh", seconds=_SECONDS, data_dir=node.data_dir)
         if facts.network_manager_meddles:
             shell.run("network_manager.sh", mark=MARK)
