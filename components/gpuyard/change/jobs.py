@@ -8,8 +8,8 @@ from gpuyard.render.nodes import Rotations, WantedNode
 from gpuyard.site import Finding
 
 JOB_VARIABLE = "GPUYARD_JOB"
-# Two rotations, and the word that a snapshot has just been restored.
-Job = Literal["certificates", "tokens", "restored"]
+# Two rotations; making the VMs that a restore needs, and nothing else; the word that a snapshot has been restored.
+Job = Literal["certificates", "tokens", "machines", "restored"]
 
 
 def rotations_after(job: Job | None, before: Rotations, staying: Collection[WantedNode]) -> Rotations:

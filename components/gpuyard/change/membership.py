@@ -7,6 +7,7 @@ from gpuyard.change.ledger import LEAVING, Ledger
 from gpuyard.render.nodes import WantedNode
 from gpuyard.site import Finding, Site
 from gpuyard.site.findings import some_of
+from gpuyard.site.machine_plan import place_of
 
 
 def departures(
@@ -85,6 +86,14 @@ def half_joined_departures(
             config = {"data-dir": host.rke2.config.get("data-dir", fellow.data_dir)}
             leaving[name] = fellow.model_copy(update=own | {"config": config, "pool": None, "founder": False})
     return leaving
+
+
+def refuse_deleting_their_vms(site: Site, wanted: Mapping[str, WantedNode]) -> Iterator[Finding]:
+    for name in sorted(site.machines.released.keys() & wanted.keys()):
+        reason = f"the VM of {name} would be deleted, but the site names it as a node elsewhere"
+        yield Finding(
+            place_of(site.machines.released[name].pool), reason, "Take that name out: a machine stays in its group"
+        )
 
 
 def refuse_losing_quorum(

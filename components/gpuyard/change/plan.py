@@ -6,7 +6,12 @@ from dataclasses import dataclass, field
 
 from gpuyard.change.jobs import Job, as_restored, note_restore, refuse_rotation, rotations_after
 from gpuyard.change.ledger import LEAVING, Asked, Ledger
-from gpuyard.change.membership import departures, half_joined_departures, refuse_losing_quorum
+from gpuyard.change.membership import (
+    departures,
+    half_joined_departures,
+    refuse_deleting_their_vms,
+    refuse_losing_quorum,
+)
 from gpuyard.change.refusals import refuse_early_move, refuse_node_changes, refuse_version_changes, refuse_workers_ahead
 from gpuyard.change.warnings import evictions
 from gpuyard.render.nodes import WantedNode
@@ -58,7 +63,7 @@ def plan_change(
     wanted = {name: node.model_copy(update={"rotations": rotations}) for name, node in wanted.items()}
     rejoining = {name: life for name, life in ended_lives.items() if name in wanted.keys() - members.keys()}
     before = _asked_before(site, members, ledger, rejoining)
-    if job == "restored":
+    if job in ("machines", "restored"):
         gone = [name for name in members.keys() & leaving.keys() if name in dead or members[name].role == "agent"]
         versions = {member.name: wanted[member.name].version for member in staying}
         before = note_restore(before, members, dict.fromkeys(gone) | versions)
@@ -93,7 +98,7 @@ def plan_change(
         *refuse_rotation(job, ledger.rotations, staying, held),
     ]
     findings += [*refuse_workers_ahead(real, wanted, order), *refuse_early_move(members, wanted, order)]
-    findings += evictions(members, wanted)
+    findings += [*refuse_deleting_their_vms(site, wanted), *evictions(members, wanted)]
     half_prepared = set(unfinished).intersection(ledger.prepared)
     prepared = frozenset(name for name in pending if _may_reboot(members[name], nodes[name], name in half_prepared))
     version = site.rke2.version if site.rke2 else None
@@ -148,7 +153,8 @@ def _half_left(
 def _asked_before(
     site: Site, members: Mapping[str, WantedNode], ledger: Ledger, ended_lives: Mapping[str, int]
 ) -> dict[str, Asked]:
-    asked = {name: entry for name, entry in ledger.asked.items() if name in site.hosts}
+    known = site.hosts.keys() | site.machines.gone.keys()
+    asked = {name: entry for name, entry in ledger.asked.items() if name in known}
     for name, member in members.items():
         asked[name] = asked[name].as_finished_by(member) if name in asked else Asked.of(member)
     for name, life in ended_lives.items():

@@ -18,6 +18,8 @@ from gpuyard.waiting import Failure
 def run(site: str, snapshot: str | None, in_s3: bool, confirmed: str | None) -> int:
     """With no `snapshot`, it only brings the stack in line with a restore that has been made."""
     file = Path(snapshot).resolve() if snapshot and not in_s3 and Path(snapshot).is_file() else None
+    if snapshot:
+        _create_servers(site)
     with working_on(site) as stack:
         require_own_servers(stack)
         plan = stack.plan("restored")
@@ -28,10 +30,31 @@ def run(site: str, snapshot: str | None, in_s3: bool, confirmed: str | None) -> 
         else:
             _restore(stack, plan, Source(snapshot, file, in_s3), applies, confirmed)
         # The second run puts back the releases and NodePools, which the snapshot may lack or have older.
-        up = ("up", "--yes", "--skip-preview")
-        if not (stack.call(*up, job="restored") and stack.call(*up, "--refresh")):
+        # The refresh is one of its own, since a program is not shown what `up --refresh` has found.
+        yes = ("--yes", "--skip-preview")
+        if not (stack.call("up", *yes, job="restored") and stack.call("refresh", *yes) and stack.call("up", *yes)):
             raise Failure(f"the snapshot is restored. Mend the above, and run `gpuyard restore {site} --finish`.")
     return 0
+
+
+def _create_servers(site: str) -> None:
+    """With no quorum, a plain run is refused, and so could not make the successors of lost servers."""
+    with working_on(site) as stack:
+        if not (missing := _missing_vms(stack)):
+            return
+        stack.plan("machines")
+        stack.report(
+            f"Creating the VMs of {some_of(missing)} first. Pulumi's run ends with an error once they are there."
+        )
+        stack.call("up", "--yes", "--skip-preview", job="machines")
+    with working_on(site) as stack:
+        if missing := _missing_vms(stack):
+            raise Failure(f"{some_of(missing)} has not booted. Mend the above, and run again.")
+
+
+def _missing_vms(stack: Stack) -> list[str]:
+    booted = {name for name, each in stack.history.machines.items() if each.stage == "booted"}
+    return sorted(stack.site.machines.kept.keys() & set(stack.site.servers) - booted)
 
 
 def _restore(stack: Stack, plan: Plan, source: Source, applies: str, confirmed: str | None) -> None:

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -96,6 +96,15 @@ class Stack:
 
     def export(self, *options: str) -> dict[str, Any]:
         return dict(json.loads(self.read("stack", "export", *options)))
+
+    def edit_state(self, edit: Callable[[dict[str, Any]], None]) -> None:
+        """`edit` is given each resource."""
+        state = self.export()
+        before = json.dumps(state)
+        for resource in state["deployment"].get("resources") or ():
+            edit(resource)
+        if (after := json.dumps(state)) != before:
+            self.read("stack", "import", stdin=after)
 
     def read(self, *arguments: str, stdin: str | None = None) -> str:
         result = self._pulumi(arguments, stdout=subprocess.PIPE, input=stdin)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from gpuyard.host.claim import read_claim
 from gpuyard.host.shell import open_shell
 from gpuyard.host.ssh import PINNED_NAME, NoLogin
 from gpuyard.site import HostSsh
@@ -11,8 +12,13 @@ from gpuyard.waiting import Failure, Report, wait_for
 def require_free_address(login: HostSsh, secrets: Mapping[str, str]) -> None:
     """A second holder of an address would cut the first one off. Only one that runs SSH is noticed."""
     try:
-        with open_shell(login, secrets):
-            return  # it is this very machine
+        with open_shell(login, secrets) as shell:
+            claim = read_claim(shell)  # it is this very machine, about to be made again
+        if claim and claim.joined:
+            raise Failure(
+                "[machine-is-a-node] the state does not have this node, but it has joined. Put its group back as it "
+                "was, and run that first."
+            )
     except NoLogin as failure:
         if PINNED_NAME in str(failure):
             raise Failure(

@@ -11,7 +11,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from typing import IO
 
-from gpuyard.host.ssh import SCRIPTS, Connection, connect
+from gpuyard.faults import Fault
+from gpuyard.host.ssh import SCRIPTS, Connection, NoLogin, connect
 from gpuyard.site import HostSsh, SecretRef
 from gpuyard.waiting import Failure, Unreachable
 
@@ -107,7 +108,7 @@ class Shell:
 def open_shell(login: HostSsh, secrets: Mapping[str, str]) -> Iterator[Shell]:
     password = _password(login.password, secrets)
     if isinstance(login.host_key, SecretRef):
-        login = login.model_copy(update={"host_key": secrets[login.host_key.secret].strip()})
+        login = login.model_copy(update={"host_key": _host_key(login.host_key, secrets)})
     with connect(login, password) as connection:
         yield Shell(connection, _password(login.sudo_password, secrets) or password)
 
@@ -118,6 +119,14 @@ def locked_shell(login: HostSsh, secrets: Mapping[str, str]) -> Iterator[Shell]:
     holder = f"process {os.getpid()} on {socket.gethostname()}"
     with open_shell(login, secrets) as shell, nullcontext() if shell.sudo_error else shell.locked(holder):
         yield shell
+
+
+def _host_key(reference: SecretRef, secrets: Mapping[str, str]) -> str:
+    if reference.secret not in secrets:
+        raise NoLogin(Fault("not-created", "its VM has not been created", "Run `pulumi up`"))
+    if len(lines := secrets[reference.secret].strip().splitlines()) != 1:
+        raise Failure(f"the secret {reference.secret} is not one line, so it cannot be a host key. Set it again.")
+    return lines[0]
 
 
 def _password(reference: SecretRef | None, secrets: Mapping[str, str]) -> str | None:

@@ -10,6 +10,7 @@ from typing import Any
 
 from gpuyard.lab.apt_repositories import write_nvidia_mirror
 from gpuyard.lab.hardware import write_hardware
+from gpuyard.lab.hosts import HostKit
 from gpuyard.lab.mirror import (
     write_dra_chart,
     write_image_archives,
@@ -20,8 +21,7 @@ from gpuyard.lab.mirror import (
 )
 from gpuyard.lab.project import write_project
 from gpuyard.lab.sandbox import Sandbox
-from gpuyard.lab.standins.rke2.pods import IMAGES, PROGRAMS
-from gpuyard.lab.tools import SCRIPTS, Tools
+from gpuyard.lab.tools import Tools
 from gpuyard.lab.twin import Lab
 from gpuyard.render.validation import check_document
 from gpuyard.site import Site, SiteError
@@ -60,7 +60,7 @@ def twin_of(document: dict[str, Any], folder: Path, project: Path, tools: Tools,
     if rendering is None or errors_in(findings):
         raise SiteError(errors_in(findings))
     site = rendering.site
-    with empty_lab(folder, project, tools, bool(site.hosts), keep) as lab:
+    with empty_lab(folder, project, tools, bool(site.hosts or site.machine_groups), keep) as lab:
         _write_mirrors(folder / "mirror", site, tools)
         if site.offline and site.rke2:
             archives = {each.name for each in rendering.artifacts if each.name.endswith(".tar.zst")}
@@ -107,24 +107,24 @@ def _write_mirrors(mirror: Path, site: Site, tools: Tools) -> None:
 
 
 def _boot_hosts(lab: Lab, site: Site, tools: Tools) -> None:
-    if tools.host_image is None:
-        raise Failure("the lab's hosts need root.")
-    image, ssh = tools.host_image, lab.folder / "ssh"
-    ssh.mkdir()
-    login_key = _make_key(lab, ssh / "key")
-    programs = [f"--bind-ro={tools.programs[name]}:{IMAGES / name}" for name in PROGRAMS]
-
-    def boot(index: int, name: str) -> str:
-        machine, address = lab.folder / "hardware" / "machines" / name, site.hosts[name].address
-        (machine / "root/etc/ssh").mkdir(parents=True)
-        (machine / "root/etc/ssh/authorized_keys").write_text(login_key)
-        host_key = _make_key(lab, machine / "root/etc/ssh/ssh_host_ed25519_key")
-        user = site.ssh.user or "root"
-        lab.run("bash", SCRIPTS / "boot_host.sh", name, str(index), address, user, image, machine, *programs)
-        return f"{address} {host_key}"
-
+    kit, hosts = HostKit.of(lab.folder, tools), site.as_written.hosts
+    kit.save()
+    (lab.folder / "ssh").mkdir()
+    (lab.folder / "ssh/known_hosts").touch()
+    _make_key(lab, lab.folder / "ssh/key")
     with ThreadPoolExecutor(4) as pool:
-        (ssh / "known_hosts").write_text("".join(pool.map(boot, range(len(site.hosts)), site.hosts)))
+        list(pool.map(lambda name: boot_host(lab, kit, name, hosts[name].address, site.ssh.user or "root"), hosts))
+
+
+def boot_host(lab: Lab, kit: HostKit, name: str, address: str, user: str) -> None:
+    """It lets the lab's key in, and its own is known."""
+    settings = kit.machine(name) / "root/etc/ssh"
+    settings.mkdir(parents=True)
+    shutil.copy(lab.folder / "ssh/key.pub", settings / "authorized_keys")
+    host_key = _make_key(lab, settings / "ssh_host_ed25519_key")
+    with (lab.folder / "ssh/known_hosts").open("a") as known:
+        known.write(f"{address} {host_key}")
+    lab.run(*kit.boot(name, address, user))
 
 
 def _make_key(lab: Lab, file: Path) -> str:

@@ -32,7 +32,7 @@ _PRODUCTS = {
 def write_hardware(folder: Path, rendering: Rendering) -> None:
     """`machines/NAME` for each host and existing node; `types/NAME` for each instance type."""
     site = rendering.site
-    for name, host in site.hosts.items():
+    for name, host in site.as_written.hosts.items():
         # A free host is made as the pool that would take it needs it.
         pools = (pool for pool in site.node_pools.values() if pool.hosts and pool.hosts.selector is not None)
         matching = (pool for pool in pools if pool.hosts and (pool.hosts.selector or {}).items() <= host.labels.items())

@@ -107,7 +107,7 @@ def render_site(
     """
     site = with_machines(site) if site.as_written is site else site
     pools = None if members is None else {name: member.pool for name, member in members.items()}
-    selection = select_hosts(site.hosts, site.node_pools, site.servers, pools)
+    selection = select_hosts(site.hosts, site.node_pools, {*site.servers, *site.machines.pool_of}, pools)
     findings = check_site(site, selection, gaps, whole)
     for name in site.node_pools.keys() & {FREE, CONTROL_PLANE}:
         findings.append(Finding(("nodePools", name), "the hosts output uses this word", "Give the pool another name"))

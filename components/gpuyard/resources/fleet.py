@@ -12,13 +12,12 @@ from gpuyard.render.rke2_config import AGENT_TOKEN, SERVER_TOKEN
 from gpuyard.resources.admin_login import Login
 from gpuyard.resources.machines.machine_set import MachineSet
 from gpuyard.resources.node import Node
-from gpuyard.resources.run import After, Run, Secrets, failures_of
+from gpuyard.resources.run import After, Run, Secrets, failures_of, record
 from gpuyard.resources.secrets import named_by
 from gpuyard.site import HostSsh, Site
 from gpuyard.tasks.cluster import TakeCensus, TakeSnapshot
 from gpuyard.tasks.history import LEDGER_KIND, ledger_name
 from gpuyard.tasks.nodes import JoinNode, LeaveCluster
-from gpuyard.tasks.protocol import ATTEMPT, REQUEST, TASK
 from gpuyard.tasks.tokens import RotateTokens
 
 
@@ -42,6 +41,8 @@ class Fleet:
         run.enforce(notices(self.plan))
         self.ledger = self._ledger()
         self._machines = MachineSet(run, owner, site, secrets or {}, self.ledger)
+        if run.job == "machines":
+            self._machines.stop_once_booted()
         self._leaves: dict[str, pulumi.Resource] = {}
         self.nodes: dict[str, Node] = {}
         self.commands: list[pulumi.Resource] = []
@@ -75,6 +76,7 @@ class Fleet:
         self._chain(plan.absent, [*self.commands, *self._successors_joined()])
         self._remember_departures()
         self._machines.release(self._leaves)
+        self._run.guard([self.ledger, *self.commands] if plan.machines.kept else ())
 
     def logins(self, names: Iterable[str]) -> dict[str, HostSsh]:
         return self._site.logins(sorted(names))
@@ -133,11 +135,9 @@ class Fleet:
                 self._run.command(f"{name}/leave", task, self._owner, frozen=True)
 
     def _ledger(self) -> local.Command:
-        """It runs nothing: its inputs are the record."""
-        content = json.dumps(self.plan.ledger.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
-        environment = {TASK: LEDGER_KIND, REQUEST: content, ATTEMPT: "1"}
-        options = pulumi.ResourceOptions(parent=self._owner)
-        return local.Command(ledger_name(self._name), environment=environment, opts=options)
+        ledger = self._run.previous.ledger(self._name) if self._run.job == "machines" else self.plan.ledger
+        content = json.dumps(ledger.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
+        return record(ledger_name(self._name), LEDGER_KIND, content, pulumi.ResourceOptions(parent=self._owner))
 
     def _snapshot(self, step: str, prefix: str, number: int, after: After) -> After:
         if not (number and self._site.servers):

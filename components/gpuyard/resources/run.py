@@ -13,6 +13,7 @@ from gpuyard.resources.launcher import RUN_TASK, write_launcher
 from gpuyard.resources.previous_state import read_previous_state
 from gpuyard.site import Finding
 from gpuyard.site.findings import errors_in
+from gpuyard.tasks.history import GUARD_KIND
 from gpuyard.tasks.protocol import ATTEMPT, REQUEST, TASK, UPSTREAM, Outcome, Task
 from gpuyard.tasks.verdict import Verdict
 
@@ -31,6 +32,7 @@ class Run:
         write_launcher()
         self._name, self._owner = name, owner
         self._deferring: list[local.Command] = []
+        self._guarded: list[pulumi.Resource] = []
         self._warned: set[str] = set()
         self.job = next((job for job in get_args(Job) if job == os.environ.get(JOB_VARIABLE)), None)
         self.previous = read_previous_state(f"{name}/anchor", owner)
@@ -88,10 +90,22 @@ class Run:
         """Has the verdict fail the run if this command deferred a failure."""
         self._deferring.append(command)
 
+    def guard(self, commands: Iterable[pulumi.Resource]) -> None:
+        """Has a destroy refused before it reaches these."""
+        self._guarded += commands
+
     def conclude(self, owner: pulumi.Resource | None = None, after: Sequence[pulumi.Resource] = ()) -> None:
         """Adds the verdict, if the run is `owner`'s. It waits for `after`: a failure cancels what has not begun."""
-        if owner is self._owner and self._deferring:
+        if owner is not self._owner:
+            return
+        if self._deferring:
             self.verdict(f"{self._name}/verdict", owner, failures_of(self._deferring), after)
+        # A destroy without a preview meets this first, and not only after it has dropped the nodes from the state.
+        if self._guarded or (GUARD_KIND, f"{self._name}/guard") in self.previous.steps:
+            options = pulumi.ResourceOptions(
+                parent=owner, depends_on=[*self._guarded, *after], protect=bool(self._guarded)
+            )
+            record(f"{self._name}/guard", GUARD_KIND, "{}", options)
 
     def verdict(
         self,
@@ -101,6 +115,11 @@ class Run:
         after: Sequence[pulumi.Resource] = (),
     ) -> local.Command:
         return self.command(name, Verdict(), parent, upstream=failures.apply(_fitted), depends_on=after)
+
+
+def record(name: str, kind: str, content: str, opts: pulumi.ResourceOptions) -> local.Command:
+    """It runs nothing: its inputs are the record."""
+    return local.Command(name, environment={TASK: kind, REQUEST: content, ATTEMPT: "1"}, opts=opts)
 
 
 def refuse(findings: Iterable[Finding]) -> None:

@@ -40,6 +40,9 @@ class MachineSelection:
         ours = [name for name in present if name in self._existing and self._existing[name].pool == group.pool]
         usable = [name for name in ours if self._is_usable(name, slots[name])]
         differing = self._differing(group, provider, usable)
+        # Until some node has joined, a machine is made again in place.
+        remade = set() if self._members else set(differing)
+        differing = {name: keys for name, keys in differing.items() if name not in remade}
         rolled = {name: keys for name, keys in differing.items() if _rolls(group) or name not in self._members}
         # A node goes before a machine that is none yet.
         staying = sorted((name for name in usable if name not in rolled), key=lambda name: name not in self._members)
@@ -55,15 +58,13 @@ class MachineSelection:
                 reason = f"the live node {name} is no VM of this group"
                 remedy = "Put it back under hosts, and give the machines another namePrefix"
                 self.plan.findings.append(Finding(group.place, reason, remedy))
-            if self._is_settled(name):
+            if self._is_settled(name) and name not in remade:
                 self._keep(self._existing[name])
             elif provider:
                 self.plan.kept[name] = self._new(group, provider, name, slots[name])
 
     def _is_settled(self, name: str) -> bool:
-        """Until some node has joined, a machine can be made again in place."""
-        booted = name in self._existing and self._built[name].stage == "booted"
-        return (name in self._members and name in self._existing) or (booted and bool(self._members))
+        return name in self._existing and (name in self._members or self._built[name].stage == "booted")
 
     def _is_usable(self, name: str, address: str) -> bool:
         machine = self._existing[name]

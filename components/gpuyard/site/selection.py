@@ -30,7 +30,10 @@ def select_hosts(
     servers: Collection[str] = (),
     members: Mapping[str, str | None] | None = None,
 ) -> Selection:
-    """Names go first, then selectors without a count. The rest keep their `members` and fill up in name order."""
+    """Names go first, then selectors without a count. The rest keep their `members` and fill up in name order.
+
+    No selector picks one of `servers`, which may name any host that has its place already.
+    """
     selection = Selection()
     catalogue, hosts = hosts, {name: host for name, host in hosts.items() if host.state == "present"}
     sources = {name: pool.hosts for name, pool in sorted(pools.items()) if pool.hosts and pool.state == "present"}

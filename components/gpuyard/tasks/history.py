@@ -31,7 +31,7 @@ from gpuyard.tasks.protocol import ATTEMPT, REQUEST, TASK, UPSTREAM, Outcome, Ta
 from gpuyard.tasks.services import AwaitService
 from gpuyard.tasks.tokens import RotateTokens
 
-LEDGER_KIND = "ledger"
+LEDGER_KIND, GUARD_KIND = "ledger", "guard"
 TaskT = TypeVar("TaskT", bound=Task)
 
 

@@ -12,6 +12,7 @@ from gpuyard.site import HostSsh, Libvirt, Machine, Ssh
 from gpuyard.site.fields import seconds
 from gpuyard.site.machine_plan import HOST_KEYS
 from gpuyard.tasks.protocol import Context, Task
+from gpuyard.waiting import Failure
 
 IDENTITY = "machine/identity"
 USER_DATA = "machine/user-data"
@@ -55,8 +56,12 @@ class MakeDomain(MachineTask):
     kind = "libvirt-domain"
 
     libvirt: Libvirt
+    # Then its inputs are ignored, and only --replace runs it.
+    settled: bool = False
 
     def perform(self, context: Context) -> None:
+        if self.settled:
+            raise Failure("a VM that has booted is not made again. Give the machine state: absent, for a successor.")
         with open_shell(self.libvirt.hypervisors[str(self.machine.hypervisor)], context.secrets) as shell:
             domain = Domain(shell, self.machine, context.secrets[self.host_key], context.report)
             domain.make(self.libvirt, context.secrets[USER_DATA])

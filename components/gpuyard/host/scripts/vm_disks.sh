@@ -5,7 +5,7 @@ volume() { virsh --quiet "vol-$1" --pool "$POOL" "${@:2}"; }
 
 mkisofs=$(command -v xorrisofs genisoimage mkisofs | sed -n 1p) || true
 [[ $mkisofs ]] || fail "[no-mkisofs] it cannot make cloud-init's disk. Install xorriso or genisoimage."
-virsh --quiet pool-list --name | grep -xF -- "$POOL" >/dev/null ||
+virsh --quiet pool-info --pool "$POOL" 2>/dev/null | grep -x 'State: *running' >/dev/null ||
   fail "[no-pool] it has no active storage pool $POOL. Start it, or set libvirt.pool."
 volume path --vol "$IMAGE" &>/dev/null || virsh --quiet pool-refresh --pool "$POOL" || true
 image=$(volume dumpxml --vol "$IMAGE" 2>/dev/null) ||

@@ -4,7 +4,7 @@ set -euo pipefail
 root=/mnt/root disk=/mnt/disk.raw
 boot_mib=48 root_mib=1400
 
-echo "datasource_list: [NoCloud]" >"$root/etc/cloud/cloud.cfg.d/90-lab.cfg"
+printf '%s\n' "datasource_list: [NoCloud]" "locale: false" >"$root/etc/cloud/cloud.cfg.d/90-lab.cfg"
 echo "/dev/vda2 / ext4 defaults 0 0" >"$root/etc/fstab"
 chroot "$root" systemctl enable systemd-networkd
 cat >/mnt/syslinux.cfg <<END

@@ -14,6 +14,6 @@ class LibvirtPlatform(Platform):
     def create(self, machine: Machine, boot: Boot, opts: pulumi.ResourceOptions) -> pulumi.CustomResource:
         libvirt = on_its_hypervisor(machine, self.args.provider.libvirt, self.args.site.ssh)
         assert libvirt and boot.public_host_key  # a machine whose hypervisor has gone is refused, or released
-        task = MakeDomain(machine=machine, libvirt=libvirt)
+        task = MakeDomain(machine=machine, libvirt=libvirt, settled=boot.settled)
         secrets = named_by(task, self.args.secrets) | {USER_DATA: boot.user_data, task.host_key: boot.public_host_key}
         return self.args.run.command(f"{machine.name}/vm", task, None, secrets=secrets, opts=opts)

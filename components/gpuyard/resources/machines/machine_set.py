@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Mapping
+from typing import NoReturn
 
 import pulumi
+from pulumi.runtime.sync_await import _sync_await
 from pulumi_command import local
 
 from gpuyard.render.cloud_init import user_data
@@ -52,6 +54,11 @@ class MachineSet:
             if not (done or pulumi.runtime.is_dry_run()):
                 _stop_unless_released(name, command)
 
+    def stop_once_booted(self) -> NoReturn:
+        """Only a run that fails deletes nothing of what it has not declared."""
+        _sync_await(pulumi.Output.all(*self.host_keys.values()).future())
+        raise pulumi.RunError("The VMs are there. This run was to do no more, and stops here.")
+
     def _on_provider(self, name: str) -> None:
         site, provider = self._site, self._site.machine_providers[name]
         kind = platform_of(name, provider)
@@ -74,8 +81,8 @@ class MachineSet:
         rules = pulumi.ResourceOptions(
             deleted_with=self._ledger,
             depends_on=[identity],
-            # Two VMs can share neither a name nor an address.
-            delete_before_replace=True,
+            # Two VMs can share neither a name nor an address. That also stops a --replace that skips its preview.
+            delete_before_replace=not settled,
             ignore_changes=["*"] if settled else None,
         )
         guarded: list[pulumi.Resource] = []
@@ -109,16 +116,27 @@ class MachineSet:
     ) -> local.Command:
         """Once settled, only a new ID of the VM changes it; that would replace it, which its protection forbids."""
         name, settled = lock_name(machine.name), machine.name in self._site.machines.settled
-        group = next(each for each in self._site.machine_groups if each.pool == machine.pool)
-        task = LockMachine(machine=machine, ssh=self._logins[machine.name], timeout=group.source.boot_timeout)
-        secrets = named_by(task, {**self._secrets, task.host_key: public})
+        before = self._run.previous.last_request(LockMachine, name) if settled else None
+        task = before or LockMachine(
+            machine=machine, ssh=self._logins[machine.name], timeout=self._boot_timeout(machine)
+        )
         options = pulumi.ResourceOptions(protect=True)
-        if settled and (before := self._run.previous.last_request(LockMachine, name)):
-            task = before
+        if before:
             options = pulumi.ResourceOptions(protect=True, ignore_changes=["stdin"], replace_on_changes=["environment"])
         return self._run.command(
-            name, task, self._owner, secrets=secrets, upstream=[vm.urn, vm.id], depends_on=parts, opts=options
+            name,
+            task,
+            self._owner,
+            secrets=named_by(task, {**self._secrets, task.host_key: public}),
+            upstream=[vm.urn, vm.id],
+            depends_on=parts,
+            # `pulumi up --refresh` makes a vanished VM anew, and this is the way out of that.
+            frozen=self._site.hosts[machine.name].state == "lost",
+            opts=options,
         )
+
+    def _boot_timeout(self, machine: Machine) -> str:
+        return next(each.source.boot_timeout for each in self._site.machine_groups if each.pool == machine.pool)
 
     def _authorized_keys(self) -> dict[str, list[str]]:
         site, unread = self._site, dict[str, Finding]()

@@ -14,8 +14,8 @@ def addresses(site: Site) -> Iterator[Finding]:
     owners: dict[str, str] = {}
     logins: dict[object, str] = {}
     for name, host in site.hosts.items():
-        if host.state == "lost":
-            continue  # its replacement may take its address
+        if host.state == "lost" or name in site.machines.pool_of:
+            continue  # its replacement may take its address; a machine's is checked with its group's
         login = host.login(site.ssh)
         if (other := owners.setdefault(host.address, name)) != name:
             remedy = "Give each host its own"

@@ -142,6 +142,8 @@ def instance_types(site: Site) -> Iterator[Finding]:
 def room_for_addons(site: Site, selection: Selection) -> Iterator[Finding]:
     if site.existing_cluster or not site.servers or selection.shortages or site.machines.findings:
         return
+    if any(len(pool.sources) > 1 for pool in site.node_pools.values()):
+        return
     untainted = [(name, pool.hosts) for name, pool in site.node_pools.items() if pool.takes_any_pod and pool.hosts]
     if not any(selection.hosts_of(name) or set(source.names) - site.hosts.keys() for name, source in untainted):
         yield Finding(

@@ -1,10 +1,11 @@
 """gpuyard teardown: the only way to uninstall everything."""
 
-import json
 from collections.abc import Mapping
+from typing import Any
 
 from gpuyard.cli.live_site import confirm_name, working_on
 from gpuyard.cli.stack import Stack
+from gpuyard.cli.teardown.vms import Vms
 from gpuyard.host.claim import Claim, read_claim
 from gpuyard.host.leaving import leave, uninstall
 from gpuyard.host.parallel import on_each, require_all
@@ -22,8 +23,10 @@ from gpuyard.waiting import Failure
 
 def run(site: str, confirmed: str | None, leave_karpenter: bool) -> int:
     with working_on(site) as stack:
-        logins = _logins(stack)
+        vms = Vms(stack)
+        logins = {name: login for name, login in _logins(stack).items() if vms.may_be_a_node(name)}
         claims = _survey(stack, logins)
+        vms.require_hypervisors()
         pools = {name: pool.sources[0] for name, pool in stack.site.node_pools.items() if pool.karpenter or pool.nodes}
         pools |= stack.history.pool_sources
         pools = {name: source for name, source in pools.items() if not (leave_karpenter and source == "karpenter")}
@@ -31,16 +34,17 @@ def run(site: str, confirmed: str | None, leave_karpenter: bool) -> int:
             strays := claims.keys() - stack.history.members.keys() - stack.rendering.nodes.keys()
         ):
             raise Failure(f"{some_of(sorted(strays))} has joined, but is in no pool. Name it in one, and run again.")
-        confirm_name(stack, _consequence(stack, claims, pools), confirmed)
+        confirm_name(stack, _consequence(stack, claims, pools, vms), confirmed)
         if cluster := stack.site.existing_cluster:
             _leave_their_cluster(stack, cluster, logins, claims, pools)
-            _stop_retaining(stack, but_karpenter=leave_karpenter)
+            stack.edit_state(lambda resource: _stop_retaining(resource, but_karpenter=leave_karpenter))
         else:
             _wipe_our_cluster(stack, logins, claims, pools)
-            _retain_all(stack)
+            stack.edit_state(_retain)
+        vms.let_go()
         if not stack.call("destroy", "--yes", "--skip-preview"):
             raise Failure("the hosts are wiped, but the stack is not empty. Mend the above, and run again.")
-        for name in (name for name, host in stack.site.hosts.items() if host.state == "lost"):
+        for name in (name for name, host in stack.site.as_written.hosts.items() if host.state == "lost"):
             print(f"{name} is lost, and was not touched.")
     return 0
 
@@ -74,7 +78,7 @@ def _survey(stack: Stack, logins: Mapping[str, HostSsh]) -> dict[str, Claim]:
     }
 
 
-def _consequence(stack: Stack, claims: Mapping[str, Claim], pools: Mapping[str, str]) -> str:
+def _consequence(stack: Stack, claims: Mapping[str, Claim], pools: Mapping[str, str], vms: Vms) -> str:
     lines = [f"This takes {stack.site.name} down for good:"]
     if launched := sorted(name for name, source in pools.items() if source == "karpenter"):
         lines.append(f"- Karpenter deletes the nodes of {', '.join(launched)}.")
@@ -86,6 +90,8 @@ def _consequence(stack: Stack, claims: Mapping[str, Claim], pools: Mapping[str, 
         )
     elif claims:
         lines.append("- etcd goes with it, and so do the snapshots on the servers.")
+    if vms.machines:
+        lines.append(f"- The VMs of {', '.join(vms.machines)} are deleted, with their disks.")
     return "\n".join([*lines, "- The stack is emptied."])
 
 
@@ -141,22 +147,13 @@ def _retire(access: Access, context: Context, pools: Mapping[str, str]) -> None:
         RetirePool(access=access, pool=name, source=source).perform(context)
 
 
-def _stop_retaining(stack: Stack, but_karpenter: bool) -> None:
+def _stop_retaining(resource: dict[str, Any], but_karpenter: bool) -> None:
     """So that this one destroy uninstalls the releases. A run would do it too, but would apply the site first."""
-    state = stack.export()
-    for resource in state["deployment"].get("resources") or ():
-        if not (but_karpenter and "gpuyard:index:GpuOperator$" not in resource["urn"]):
-            resource.pop("retainOnDelete", None)
-    stack.read("stack", "import", stdin=json.dumps(state))
+    if not (but_karpenter and "gpuyard:index:GpuOperator$" not in resource["urn"]):
+        resource.pop("retainOnDelete", None)
 
 
-def _retain_all(stack: Stack) -> None:
+def _retain(resource: dict[str, Any]) -> None:
     """With the API gone, the provider could delete nothing, and would fail."""
-    state = stack.export()
-    resources = state["deployment"].get("resources") or ()
-    if loose := [
-        each for each in resources if each["type"].startswith("kubernetes:") and not each.get("retainOnDelete")
-    ]:
-        for resource in loose:
-            resource["retainOnDelete"] = True
-        stack.read("stack", "import", stdin=json.dumps(state))
+    if resource["type"].startswith("kubernetes:"):
+        resource["retainOnDelete"] = True
