@@ -8,7 +8,7 @@ from urllib.parse import quote, urlsplit
 from gpuyard.render.chart_images import ChartContents, images_of
 from gpuyard.render.dra import DRA_RELEASE
 from gpuyard.render.drivers import driver_version, uses_operators_driver
-from gpuyard.render.images import DOCKER_HUB, EVERY_OTHER, SMOKE_IMAGE, Image, is_own, pulled_from
+from gpuyard.render.images import DOCKER_HUB, SMOKE_IMAGE, Image, entry_for, is_own, pulled_from, rewritten
 from gpuyard.render.karpenter_nodes import CLOUD_INIT, architectures, booting_pools
 from gpuyard.render.modes import given_value
 from gpuyard.render.monitoring.access import STACK_RELEASE
@@ -18,6 +18,7 @@ from gpuyard.render.operator import RELEASE_NAME
 from gpuyard.render.releases import Release
 from gpuyard.site import Mirror, Rke2, Site
 from gpuyard.site.findings import Place
+from gpuyard.site.offline import EVERY_OTHER
 from gpuyard.site.rke2 import release_of
 from gpuyard.site.systems import PACKAGING, TOOLKIT_PACKAGES, Packaging
 
@@ -29,6 +30,9 @@ NVIDIA_REPOSITORIES = {
     "cuda": "https://developer.download.nvidia.com/compute/cuda/repos",
     "libnvidia-container": "https://nvidia.github.io/libnvidia-container",
 }
+SELINUX_REPOSITORY = "https://rpm.rancher.io/rke2/stable/common/centos/9/noarch"
+SELINUX_KEY = "https://rpm.rancher.io/public.key"
+_HOSTS_OWN = "the hosts' repositories"
 _SECTIONS: dict[str, Place] = {
     RELEASE_NAME: ("gpuOperator",),
     DRA_RELEASE: ("gpuOperator", "dra"),
@@ -137,7 +141,7 @@ def _rke2_release(
         yield from map(file, release_files(arch))
         for home in sorted({each if isinstance(each, str) and each else DOCKER_HUB for each in given}):
             registry, _, folder = home.partition("/")
-            target = pulled_from(registry, site.registries)
+            target, entry = pulled_from(registry, site.registries), entry_for(registry, site.registries)
             for group in _image_groups(site, rke2, nodes, arch):
                 name = f"rke2-images-{group}.linux-{arch}"
                 # RKE2 loads an archive's images under the default registry's name too.
@@ -149,6 +153,7 @@ def _rke2_release(
                     kind="image-list",
                     target=target and f"{target}/{folder}".rstrip("/"),
                     registry=registry,
+                    note="the mirror's `rewrite` applies to each name" if entry and entry.rewrite else "",
                     place=place if place == CLOUD_INIT else ("rke2",),
                     remedy=f"{_give_mirror(registry)}; or {otherwise}",
                 )
@@ -191,7 +196,8 @@ def _chart(site: Site, release: Release) -> Iterator[Artifact]:
 
 def _image(site: Site, image: Image, place: Place, unknown: str = "") -> Artifact:
     home = pulled_from(image.registry, site.registries)
-    target = home and f"{home}/{image.repository}{image.tag}"
+    renamed, unsure = rewritten(image, site.registries)
+    target, unknown = home and f"{home}/{renamed}{image.tag}", unknown or unsure
     remedy = f"{_give_mirror(image.registry)}; a registry of your own needs only an entry there"
     return Artifact(
         "image",
@@ -260,6 +266,9 @@ def _packages(site: Site, nodes: Nodes) -> Iterator[Artifact]:
     needed = Artifact(
         "packages", "", None, None, place=("mirrors", "nvidiaPackages"), remedy="Set it to a path or a url"
     )
+    if site.hardening.selinux and nodes:
+        note = "where SELinux is on; with container-selinux, which is the system's own"
+        yield Artifact("packages", "rke2-selinux", SELINUX_REPOSITORY, _HOSTS_OWN, note=note)
     for node in nodes.values():
         if (wanted := node.setup.packages) is None:
             continue
@@ -283,7 +292,7 @@ def _packages(site: Site, nodes: Nodes) -> Iterator[Artifact]:
                 note = f"{' '.join(names)}, and what they need"
                 yield replace(each, version=version, note=note) if names else replace(each, kind="file")
         unknown = "the kernel's headers, a compiler and DKMS come from the repositories that the hosts are set up with"
-        yield Artifact("packages", f"{node.os}'s own", None, "the hosts' repositories", unknown=unknown)
+        yield Artifact("packages", f"{node.os}'s own", None, _HOSTS_OWN, unknown=unknown)
 
 
 def _driver_downloads(site: Site) -> Iterator[Artifact]:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from gpuyard.site import Registry
+from gpuyard.site.offline import EVERY_OTHER
 
 # One tag for amd64 and arm64.
 SMOKE_IMAGE = "nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0-ubi8"
 DOCKER_HUB = "docker.io"
-EVERY_OTHER = "*"
 
 # A login for one of these does not make it the site's own.
 _PUBLIC = re.compile(
@@ -53,10 +53,26 @@ def is_own(host: str, registries: Mapping[str, Registry]) -> bool:
     return (listed or host in as_mirrors) and not _PUBLIC.fullmatch(host.partition(":")[0])
 
 
+def entry_for(registry: str, registries: Mapping[str, Registry]) -> Registry | None:
+    return registries.get(registry) or registries.get(EVERY_OTHER)
+
+
+def rewritten(image: Image, registries: Mapping[str, Registry]) -> tuple[str, str]:
+    """Its repository's name in a mirror, and why that may be wrong. The rules are Go's, which Python mostly reads."""
+    entry = entry_for(image.registry, registries)
+    for pattern, replacement in entry.rewrite.items() if entry else ():
+        template = re.sub(r"\$(?:\{(\w+)\}|(\w+))", lambda group: rf"\g<{group[1] or group[2]}>", replacement)
+        try:
+            if (renamed := re.sub(pattern, template, image.repository)) != image.repository:
+                return renamed, ""
+        except (re.error, IndexError):
+            return image.repository, f"its name in the mirror follows from the rewrite of {pattern}"
+    return image.repository, ""
+
+
 def pulled_from(registry: str, registries: Mapping[str, Registry]) -> str | None:
     """What takes the registry's place in an image's name, for pushing it. None if the pull would leave the site."""
-    entry = registries.get(registry) or registries.get(EVERY_OTHER)
-    if entry and entry.mirrors:
+    if (entry := entry_for(registry, registries)) and entry.mirrors:
         mirror = urlsplit(entry.mirrors[0])
         # A mirror's path is where the registry's API starts, and /v2 is no part of a name.
         return mirror.netloc + re.sub(r"^/v2(?=/|$)", "", mirror.path)

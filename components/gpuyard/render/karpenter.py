@@ -7,7 +7,16 @@ from typing import Any
 from gpuyard.render.releases import Release, release
 from gpuyard.render.scheduling import CILIUM_STARTUP_TAINT, pool_labels
 from gpuyard.render.sharing import Layout
-from gpuyard.site import KarpenterSettings, KarpenterSource, Mirror, NodeClass, NodeClassRef, NodePool, Requirement
+from gpuyard.site import (
+    KarpenterSettings,
+    KarpenterSource,
+    Mirror,
+    NodeClass,
+    NodeClassRef,
+    NodePool,
+    Requirement,
+    Taint,
+)
 from gpuyard.site.fields import Model
 from gpuyard.site.labels import GPU_RESOURCE
 
@@ -35,6 +44,15 @@ def node_class_of(source: KarpenterSource, ours: Mapping[str, NodeClass]) -> Nod
     return source.node_class_ref or ours[str(source.node_class)].ref(str(source.node_class))
 
 
+def node_labels(name: str, pool: NodePool, layouts: Mapping[str, Layout]) -> dict[str, str]:
+    return pool_labels(name, pool) | next(iter(layouts.values()), Layout()).labels
+
+
+def startup_taints(source: KarpenterSource, cni: str) -> list[Taint]:
+    taints = [*([CILIUM_STARTUP_TAINT] if cni == "cilium" else []), *source.startup_taints]
+    return sorted({taint.identity: taint for taint in taints}.values(), key=str)
+
+
 def node_pool_manifest(
     name: str,
     pool: NodePool,
@@ -44,17 +62,14 @@ def node_pool_manifest(
     gpu_only: bool,
     layouts: Mapping[str, Layout],
 ) -> dict[str, Any]:
-    labels = pool_labels(name, pool) | next(iter(layouts.values()), Layout()).labels
     requirements = list(source.requirements)
     if source.instance_types:
         types = tuple(sorted(set(source.instance_types)))
         requirements.insert(0, Requirement(key="node.kubernetes.io/instance-type", operator="In", values=types))
-    startup = {taint.identity: taint for taint in ([CILIUM_STARTUP_TAINT] if cni == "cilium" else [])}
-    startup |= {taint.identity: taint for taint in source.startup_taints}
     template = {"nodeClassRef": node_class.model_dump(), "requirements": [_plain(each) for each in requirements]}
     template |= _without_blanks(
         taints=[taint.manifest() for taint in sorted(pool.all_taints, key=str)],
-        startupTaints=[taint.manifest() for taint in sorted(startup.values(), key=str)],
+        startupTaints=[taint.manifest() for taint in startup_taints(source, cni)],
         expireAfter=source.expire_after,
         terminationGracePeriod=source.termination_grace_period,
     )
@@ -64,7 +79,7 @@ def node_pool_manifest(
         "kind": "NodePool",
         "metadata": _without_blanks(name=name, annotations=excused and {GPU_ONLY_ANNOTATION: "true"}),
         "spec": _without_blanks(
-            template={"metadata": {"labels": labels}, "spec": template},
+            template={"metadata": {"labels": node_labels(name, pool, layouts)}, "spec": template},
             limits=source.limits,
             disruption=_without_blanks(
                 consolidationPolicy=source.disruption.consolidation_policy,

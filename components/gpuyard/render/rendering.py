@@ -14,7 +14,7 @@ from gpuyard.render.karpenter import (
     node_overlay_manifests,
     node_pool_manifest,
 )
-from gpuyard.render.karpenter_nodes import joining_faults
+from gpuyard.render.karpenter_nodes import LaunchedNode, joining_faults, launched_nodes
 from gpuyard.render.kube_vip import kube_vip_manifests
 from gpuyard.render.modes import given_value
 from gpuyard.render.monitoring.adapter import adapter_release
@@ -58,6 +58,8 @@ class Rendering:
     manifests: list[dict[str, Any]] = field(default_factory=list)
     # By NAMESPACE/NAME.
     services: dict[str, ServicePlan] = field(default_factory=dict)
+    # By Karpenter's pools, where their nodes join the site's own RKE2.
+    launched: dict[str, LaunchedNode] = field(default_factory=dict)
 
     @property
     def sharing(self) -> Sharing:
@@ -128,6 +130,7 @@ def render_site(
         rendering.manifests.extend(kube_vip_manifests(endpoint.address, endpoint.vip))
     _add_operator(rendering, conflicts)
     _add_karpenter(rendering)
+    rendering.launched.update(launched_nodes(site, nodes, rendering.sharing.layouts, conflicts))
     _add_monitoring(rendering, hardware, conflicts)
     if not touched("hosts* nodePools* catalog* gpuClasses* gpuOperator* monitoring*", gaps):
         _add_services(rendering, gaps, conflicts)

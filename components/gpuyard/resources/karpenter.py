@@ -1,16 +1,18 @@
-"""Karpenter's chart and NodeClasses, where the site names them."""
+"""Karpenter's chart and NodeClasses, where the site names them, and the cloud-init of its nodes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pulumi
 
+from gpuyard.host.joining import joining_cloud_config
 from gpuyard.render.karpenter import karpenter_release, node_class_manifest
+from gpuyard.render.karpenter_nodes import LaunchedNode
 from gpuyard.resources.connection import ClusterConnection
 from gpuyard.resources.helm import helm_release
 from gpuyard.resources.objects import custom_resource
 from gpuyard.resources.run import Run, Secrets, refuse
-from gpuyard.resources.secrets import resolved
+from gpuyard.resources.secrets import named_by, resolved
 from gpuyard.site import KarpenterSettings, Mirror
 from gpuyard.site.checks import addons
 from gpuyard.site.checks.secrets import check_secrets
@@ -55,3 +57,14 @@ class Karpenter(pulumi.ComponentResource):
         ]
         self.installed = [*chart, *classes]
         self.register_outputs({})
+
+
+def cloud_init_by_pool(
+    nodes: Mapping[str, LaunchedNode], settings: KarpenterSettings, secrets: Secrets
+) -> pulumi.Output[dict[str, str]]:
+    more = settings.cloud_init.config
+    # An agent's config names the agents' token, and not the servers'.
+    named = named_by([more, *(node.agent for node in nodes.values())], secrets)
+    return pulumi.Output.secret(named).apply(
+        lambda values: {pool: joining_cloud_config(node, more, values) for pool, node in nodes.items()}
+    )

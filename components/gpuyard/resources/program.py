@@ -20,7 +20,7 @@ from gpuyard.resources.gpu_node_pool import GpuNodePool, GpuNodePoolArgs
 from gpuyard.resources.gpu_operator import GpuOperator, GpuOperatorArgs
 from gpuyard.resources.hybrid_cluster import HybridCluster, HybridClusterArgs
 from gpuyard.resources.inference_service import InferenceService, InferenceServiceArgs
-from gpuyard.resources.karpenter import Karpenter, KarpenterArgs
+from gpuyard.resources.karpenter import Karpenter, KarpenterArgs, cloud_init_by_pool
 from gpuyard.resources.metrics_adapter import MetricsAdapter, MetricsAdapterArgs
 from gpuyard.resources.node import Node
 from gpuyard.resources.run import After, Run, Secrets
@@ -46,6 +46,9 @@ def build_site(site: Site, secrets: Secrets) -> dict[str, object]:
         cluster = _own(site, secrets, run)
         connection, nodes = cluster.connection, cluster.nodes
         outputs = {"kubeconfig": cluster.kubeconfig, "endpoint": cluster.endpoint, "hosts": cluster.host_pools}
+        if rendering.launched:
+            with_tokens = cluster.control_plane.secrets
+            outputs["karpenterCloudInit"] = cloud_init_by_pool(rendering.launched, site.karpenter, with_tokens)
 
     mirror = site.mirrors.charts
     karpenter = None

@@ -34,7 +34,7 @@ def source(place: Place, pool: NodePool) -> Iterator[Finding]:
     if pool.karpenter and (pool.karpenter.node_class is None) == (pool.karpenter.node_class_ref is None):
         remedy = "Give nodeClassRef for someone else's, or nodeClass for one under karpenter.nodeClasses"
         yield Finding((*place, "karpenter"), "a Karpenter pool needs exactly one NodeClass", remedy)
-    if pool.rke2.config and pool.sources and not pool.has_hosts:
+    if pool.rke2.config and pool.nodes:
         yield Finding((*place, "rke2"), "gpuyard does not configure these nodes' RKE2", "Remove it")
 
 

@@ -1,0 +1,75 @@
+"""A machine that the site does not know joins by the stack's cloud-init alone."""
+
+import importlib
+import json
+import sys
+
+import pytest
+
+from gpuyard.lab.build import twin_of
+from gpuyard.lab.cloud_init import cloud_init_modules
+from gpuyard.lab.project import overlaid
+from gpuyard.lab.workloads import nodes_by_name
+from gpuyard.waiting import Failure, wait_for
+from support.cloud_init import assert_valid
+from support.sites import REMOVE, ROOT, edited, local
+from support.stacks import must, output, put, state, up
+
+STRANGER = "gpu-03"
+SITE = local(
+    {
+        "hosts": {"cp-1": {"address": "192.0.2.11", "kind": "vm"}, STRANGER: {"address": "192.0.2.23", "kind": "vm"}},
+        "controlPlane.hosts.names": ["cp-1"],
+        "nodePools.default.hosts.names": ["cp-1"],
+        "nodePools.training": REMOVE,
+        "gpuOperator.mode": "none",
+        "hardening.cis": True,
+        "karpenter.cloudInit.rke2Url": "http://198.51.100.254:8000",
+    }
+)
+
+
+def give_cloud_init(lab):
+    folder = f"/run/lab/hosts/{STRANGER}/root/usr/local/lib/python3.11/dist-packages"
+    needs = [importlib.import_module(name).__path__[0] for name in ("certifi", "idna", "requests", "urllib3")]
+    lab.run("cp", "-r", *cloud_init_modules().iterdir(), *needs, folder)
+    program = "#!/usr/bin/python3\n" + (ROOT / "tests/support/cloud_init_on_host.py").read_text()
+    put(lab, STRANGER, "/usr/local/bin/cloud-init", program, "755")
+
+
+def boot(lab, user_data, meta_data):
+    put(lab, STRANGER, "/run/cloud-init/instance-data-sensitive.json", json.dumps({"ds": {"meta_data": meta_data}}))
+    for name in ("user-data.txt", "vendor-data.txt"):
+        put(lab, STRANGER, f"/var/lib/cloud/instance/{name}", "")
+    lab.on_host(STRANGER, "cloud-init", "boot", stdin=user_data)
+
+
+def test_a_launched_machine_registers_as_karpenter_requires(host_tools, tmp_path):
+    with twin_of(SITE, tmp_path / "lab", ROOT, host_tools) as lab:
+        lab.spawn("web", sys.executable, "-m", "http.server", "8000", "--directory", lab.folder / "mirror/rke2")
+        lab.configure("local", overlaid(edited(SITE, {f"hosts.{STRANGER}": REMOVE})))
+        must(up(lab))
+        user_data = output(lab, "karpenterCloudInit")["burst"]
+        assert_valid(user_data)
+        server_token = json.loads(lab.on_host("cp-1", "sed", "-n", "s/^token: //p", "/etc/rancher/rke2/config.yaml"))
+        assert server_token not in user_data
+        assert "#cloud-config" not in json.dumps(state(lab))
+        give_cloud_init(lab)
+
+        with pytest.raises(Failure, match=r"\[no-provider-id\]"):
+            boot(lab, user_data, {})
+        tarball = next(lab.folder.glob("mirror/rke2/*/rke2.linux-amd64.tar.gz"))
+        whole, as_proxmox_gives_it = tarball.read_bytes(), {"provider-id": "proxmox://ams/104"}
+        tarball.write_bytes(whole + b"\0")
+        with pytest.raises(Failure, match=r"\[checksum-mismatch\]"):
+            boot(lab, user_data, as_proxmox_gives_it)
+        assert lab.on_host(STRANGER, "find", "/usr/local/bin", "-name", "rke2*") == ""
+        tarball.write_bytes(whole)
+        boot(lab, user_data, as_proxmox_gives_it)
+
+        wait_for("its Node", lambda: None if STRANGER in nodes_by_name(lab) else "absent", 60, print, str)
+        node = nodes_by_name(lab)[STRANGER]
+        drop_in = lab.on_host(STRANGER, "cat", "/etc/rancher/rke2/config.yaml.d/60-gpuyard-provider-id.yaml")
+        assert drop_in == 'kubelet-arg+: ["provider-id=proxmox://ams/104"]\n'
+        assert {"key": "karpenter.sh/unregistered", "effect": "NoExecute"} in node["spec"]["taints"]
+        assert node["metadata"]["labels"]["gpuyard.io/pool"] == "burst"
