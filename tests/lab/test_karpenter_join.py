@@ -11,9 +11,10 @@ from gpuyard.lab.cloud_init import cloud_init_modules
 from gpuyard.lab.project import overlaid
 from gpuyard.lab.workloads import nodes_by_name
 from gpuyard.waiting import Failure, wait_for
+from support.certificates import certificate
 from support.cloud_init import assert_valid
 from support.sites import REMOVE, ROOT, edited, local
-from support.stacks import must, output, put, state, up
+from support.stacks import must, output, put, set_secret, state, up
 
 STRANGER = "gpu-03"
 SITE = local(
@@ -23,10 +24,23 @@ SITE = local(
         "nodePools.default.hosts.names": ["cp-1"],
         "nodePools.training": REMOVE,
         "gpuOperator.mode": "none",
-        "hardening.cis": True,
-        "karpenter.cloudInit.rke2Url": "http://198.51.100.254:8000",
     }
 )
+PRIVATE = {
+    "hardening": {"cis": True, "selinux": "auto", "firewall": "manage", "nodeNetworks": ["192.0.2.0/24"]},
+    "caFiles": ["ca.pem"],
+    "proxy": {"url": "http://198.51.100.254:3128", "user": "nodes", "password": {"secret": "proxy"}},
+    "karpenter.cloudInit": {"rke2Url": "https://mirror.example.com", "config": {"runcmd": [["touch", "/run/own"]]}},
+}
+PASSWORD = "it's $(false) {{ .x }}"
+
+
+def serve_mirror(lab):
+    authority, key = certificate("mirror.example.com")
+    (lab.project / "stacks/ca.pem").write_text(authority)
+    (lab.folder / "mirror.pem").write_text(authority + key)
+    served = (lab.folder / "mirror/rke2", lab.folder / "mirror.pem", f"nodes:{PASSWORD}")
+    lab.spawn("proxy", sys.executable, ROOT / "tests/lab/programs/company_proxy.py", *served)
 
 
 def give_cloud_init(lab):
@@ -46,8 +60,9 @@ def boot(lab, user_data, meta_data):
 
 def test_a_launched_machine_registers_as_karpenter_requires(host_tools, tmp_path):
     with twin_of(SITE, tmp_path / "lab", ROOT, host_tools) as lab:
-        lab.spawn("web", sys.executable, "-m", "http.server", "8000", "--directory", lab.folder / "mirror/rke2")
-        lab.configure("local", overlaid(edited(SITE, {f"hosts.{STRANGER}": REMOVE})))
+        serve_mirror(lab)
+        lab.configure("local", overlaid(edited(SITE, PRIVATE | {f"hosts.{STRANGER}": REMOVE})))
+        set_secret(lab, "proxy", PASSWORD)
         must(up(lab))
         user_data = output(lab, "karpenterCloudInit")["burst"]
         assert_valid(user_data)
@@ -73,3 +88,4 @@ def test_a_launched_machine_registers_as_karpenter_requires(host_tools, tmp_path
         assert drop_in == 'kubelet-arg+: ["provider-id=proxmox://ams/104"]\n'
         assert {"key": "karpenter.sh/unregistered", "effect": "NoExecute"} in node["spec"]["taints"]
         assert node["metadata"]["labels"]["gpuyard.io/pool"] == "burst"
+        lab.on_host(STRANGER, "test", "-e", "/run/own")

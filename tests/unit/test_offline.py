@@ -246,6 +246,20 @@ def test_the_plain_form_has_only_what_can_be_fetched_and_names_the_rest(run):
     assert "left out: nvcr.io/nvidia/k8s/container-toolkit: its tag is in the chart" in errors
 
 
+@pytest.mark.parametrize(
+    ("rewrite", "name", "sure"),
+    [
+        ({"^kube-vip/(.*)": "ours/$1"}, "ours/kube-vip", True),
+        ({"^other/(.*)": "a/$1", "^(?P<all>.+)$": "b/${all}"}, "b/kube-vip/kube-vip", True),
+        ({"^\\pL+": "a"}, "kube-vip/kube-vip", False),
+    ],
+)
+def test_an_image_is_expected_under_the_name_that_its_mirror_gives_it(listed, rewrite, name, sure):
+    site = edited(MIRRORED, {"registries": {"*": MIRROR | {"rewrite": rewrite}}})
+    [image] = [each for each in listed(site, "image") if each["name"] == "kube-vip/kube-vip"]
+    assert (image["target"], not image["unknown"]) == (f"registry.example.com/{name}:v1.2.3", sure)
+
+
 def packed(name, files):
     stream = io.BytesIO()
     with tarfile.open(fileobj=stream, mode="w:gz") as archive:

@@ -33,7 +33,7 @@ def joining_cloud_config(node: LaunchedNode, more: Mapping[str, Any], secrets: M
     values = "".join(f"{name.upper()}={shlex.quote(value)}\n" for name, value in _values(node, secrets).items())
     files = node_files(node.agent, secrets.__getitem__) | {_VALUES: values, _SCRIPT: _script()}
     given = with_secrets(dict(more), secrets.__getitem__)
-    ours = {
+    ours: dict[str, list[Any]] = {
         "write_files": [_file(path, text) for path, text in sorted(files.items())],
         "runcmd": [["bash", _SCRIPT, _VALUES]],
     }

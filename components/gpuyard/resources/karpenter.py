@@ -65,6 +65,5 @@ def cloud_init_by_pool(
     more = settings.cloud_init.config
     # An agent's config names the agents' token, and not the servers'.
     named = named_by([more, *(node.agent for node in nodes.values())], secrets)
-    return pulumi.Output.secret(named).apply(
-        lambda values: {pool: joining_cloud_config(node, more, values) for pool, node in nodes.items()}
-    )
+    known: pulumi.Output[dict[str, str]] = pulumi.Output.secret(pulumi.Output.all(**named))
+    return known.apply(lambda values: {pool: joining_cloud_config(node, more, values) for pool, node in nodes.items()})
