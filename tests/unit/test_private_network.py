@@ -57,6 +57,11 @@ def test_registries_get_mirrors_logins_and_the_ca(tmp_path):
     assert str(tmp_path) not in JoinNode(node=wanted).encode()
 
 
+def test_a_registry_that_is_only_listed_is_its_own_endpoint():
+    text = files_of(node({"registries": {"own.example.com": {}, "*": {}}}))[REGISTRIES_FILE]
+    assert yaml.safe_load(text) == {"mirrors": {"own.example.com": {"endpoint": ["https://own.example.com"]}, "*": {}}}
+
+
 def test_the_proxy_is_bypassed_for_the_cluster():
     files = node_files(node(PROXY | {"proxy.user": "a@b", "proxy.password": {"secret": "p"}}), lambda _: "$x /\n")
     variables = dict(line.split("=") for line in files["/etc/default/rke2-agent"].splitlines()[1:])

@@ -68,9 +68,10 @@ def registries_document(network: PrivateNetwork, secret: Secret) -> dict[str, An
     mirrors: dict[str, Any] = {}
     configs: dict[str, dict[str, Any]] = {}
     for name, registry in network.registries.items():
-        # An entry with nothing in it has RKE2's embedded registry share that one's images.
         if registry.mirrors or not registry.user:
-            given = {"endpoint": list(registry.mirrors), "rewrite": registry.rewrite}
+            # RKE2 drops an entry that says nothing, and the mirrors of every other registry would then serve it.
+            itself = [] if name == EVERY_OTHER else [f"https://{name}"]
+            given = {"endpoint": list(registry.mirrors) or itself, "rewrite": registry.rewrite}
             mirrors[name] = {key: value for key, value in given.items() if value}
         for host in (_DOCKER_HUB if name in _DOCKER_HUB else (name,)) if registry.user else ():
             configs[host] = {"auth": {"username": registry.user, "password": _password(registry, secret)}}
