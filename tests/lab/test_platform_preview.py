@@ -16,9 +16,8 @@ PASSWORD = "pass-word-of-the-vcenter"
 def lab(tools, tmp_path_factory):
     with empty_lab(tmp_path_factory.mktemp("platform") / "lab", ROOT, tools) as lab:
         lab.environment |= {"PYTHONPATH": f"{ROOT / 'tests'}:{ROOT / '.venv/sdks'}", "VSPHERE_PASSWORD": PASSWORD}
-        for name in ("vsphere", "openstack", "vcd"):
-            (folder := plugin_folder(lab.folder / "pulumi", name)).mkdir()
-            (folder / f"pulumi-resource-{name}").symlink_to(ROOT / "tests/support/scripts/platform_plugin.sh")
+        (folder := plugin_folder(lab.folder / "pulumi", "vsphere")).mkdir()
+        (folder / "pulumi-resource-vsphere").symlink_to(ROOT / "tests/support/scripts/platform_plugin.sh")
         yield lab
 
 

@@ -132,6 +132,10 @@ def test_a_new_password_changes_only_the_provider_even_when_the_image_has_gone(p
     for each in (each for each in mocked.state.values() if mocked.platform.owns(each.type)):
         assert not each.request.replaceOnChanges
         assert each.request.deletedWith
+    for vm in mocked.all(KINDS[platform]).values():
+        assert {*vm.raw, {"vsphere": "vapp", "openstack": "powerState", "vcd": "disks"}[platform]} <= {
+            *vm.request.ignoreChanges
+        }
 
 
 @pytest.mark.parametrize(
@@ -177,7 +181,7 @@ def test_a_vm_that_has_not_settled_is_made_anew_when_it_is_mended(platform, key)
     before_any_node_joined()
     vm = mocked.up(site_on(platform, {f"{INFRA}.image": "rocky-9"})).all(KINDS[platform])["infra-1"]
     assert vm.inputs[key] != first
-    assert key == "replaceTrigger" or key in vm.request.replaceOnChanges
+    assert key in vm.request.replaceOnChanges
 
 
 @pytest.mark.parametrize(

@@ -46,9 +46,7 @@ class OpenStackPlatform(SdkPlatform):
             arguments["scheduler_hints"] = [{"group": self._server_group.id}]
         if not boot.settled:
             arguments = self.arguments(machine, arguments | self._new(machine, boot))
-        opts = self.through_provider(
-            opts, additional_secret_outputs=["userData"], replace_on_changes=None if boot.settled else ["metadata"]
-        )
+        opts = self.for_vm(opts, boot, ["userData"], has_digest="metadata")
         return compute.Instance(machine.name, opts, name=machine.vm_name, **arguments)
 
     def _log_in(self) -> openstack.Provider:

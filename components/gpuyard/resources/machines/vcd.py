@@ -38,12 +38,8 @@ class CloudDirectorPlatform(SdkPlatform):
         )
 
     def create(self, machine: Machine, boot: Boot, opts: pulumi.ResourceOptions) -> pulumi.CustomResource:
-        opts = self.through_provider(
-            opts,
-            # The VM's advanced settings are read back, and may repeat the guest's properties.
-            additional_secret_outputs=["guestProperties", "extraConfigs"],
-            replace_on_changes=None if boot.settled else ["guestProperties"],
-        )
+        # The VM's advanced settings are read back, and may repeat the guest's properties.
+        opts = self.for_vm(opts, boot, ["guestProperties", "extraConfigs"], has_digest="guestProperties")
         return vcd.Vm(machine.name, opts, name=machine.vm_name, **({} if boot.settled else self._new(machine, boot)))
 
     def keep_apart(self, servers: Sequence[pulumi.CustomResource], opts: pulumi.ResourceOptions) -> None:

@@ -37,7 +37,7 @@ class VspherePlatform(SdkPlatform):
 
     def create(self, machine: Machine, boot: Boot, opts: pulumi.ResourceOptions) -> pulumi.CustomResource:
         arguments = {"resource_pool_id": AS_IT_IS} if boot.settled else self._new(machine, boot)
-        opts = self.through_provider(opts, additional_secret_outputs=["extraConfig"])
+        opts = self.for_vm(opts, boot, ["extraConfig"], has_digest="replaceTrigger")
         return vsphere.VirtualMachine(machine.name, opts, name=machine.vm_name, **arguments)
 
     def keep_apart(self, servers: Sequence[pulumi.CustomResource], opts: pulumi.ResourceOptions) -> None:
