@@ -1,11 +1,15 @@
 """What `check` has against a platform's settings, and against a group on it."""
 
+import re
+from itertools import count
+
 import pytest
+import yaml
 
 from gpuyard.site.parse import parse_site
 from gpuyard.site.ports import openings
 from support.platforms import LOGIN, PROVIDER, SETTINGS, site_on
-from support.sites import REMOVE, findings
+from support.sites import REMOVE, ROOT, findings
 
 CP, INFRA = "controlPlane.machines", "nodePools.infra.machines"
 OPTIONS = f"{INFRA}.options"
@@ -123,3 +127,14 @@ def test_the_table_of_ports_has_all_of_rke2s_requirements(cni, documented):
 
     assert {*documented.split(), "tcp/10250", "tcp/30000", "tcp/32767"} <= opened("agent")
     assert opened("server") - opened("agent") == {"tcp/6443", "tcp/9345", "tcp/2379", "tcp/2380", "tcp/2381"}
+
+
+@pytest.mark.parametrize(
+    "example", re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/platforms.md").read_text(), re.DOTALL), ids=count()
+)
+def test_an_example_in_the_docs_has_no_finding(example):
+    [(section, entries)] = yaml.safe_load(example).items()
+    [(name, entry)] = entries.items()
+    if section == "machineProviders":
+        name, entry = "vcenter", entry | {"authorizedKeys": ["ssh-ed25519 AAAA"]}
+    assert findings(site_on("vsphere", {f"{section}.{name}": entry})) == []
