@@ -8,7 +8,6 @@ import threading
 from base64 import b64encode
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from itertools import count
 from types import SimpleNamespace
 
 import grpc
@@ -60,14 +59,14 @@ class MockedStack:
     """`platform` answers look-ups with `call(token, arguments)`, and judges with `admit(resource, is_new)`."""
 
     def __init__(self, platform, secrets):
-        self.platform, self.secrets, self.state, self.ids = platform, secrets, {}, count(1)
+        self.platform, self.secrets, self.state, self.runs = platform, secrets, {}, 0
 
     def up(self, document):
         """Afterwards `made`, `changed` and `deleted` name what it did to the platform's resources."""
         parsed = parse_site(document)
         assert parsed.findings == []
         before, monitor = dict(self.state), _Monitor(self)
-        self.warnings, self.look_ups = [], []
+        self.warnings, self.runs = [], self.runs + 1
 
         def program():
             secrets = {name: pulumi.Output.secret(value) for name, value in self.secrets.items()}
@@ -107,7 +106,7 @@ class _Monitor(mocks.MockMonitor):
             for key in request.ignoreChanges if old else ():
                 kept = {*raw, *old.raw} if key == "*" else {key}
                 raw = {k: v for k, v in raw.items() if k not in kept} | {k: v for k, v in old.raw.items() if k in kept}
-            identifier = old.id if old else f"{request.name}#{next(stack.ids)}"
+            identifier = old.id if old else f"{request.type}/{request.name}#{stack.runs}"
             resource = Resource(request.type, request.name, identifier, raw, request, {})
             if request.type == "command:local:Command":
                 resource.computed = old.computed if old and old.raw == raw else {"stdout": _printed(resource.inputs)}
@@ -127,7 +126,6 @@ class _Monitor(mocks.MockMonitor):
             result = {"outputs": {urn: {"type": r.type, "outputs": r.inputs | r.computed} for urn, r in state}}
         else:
             assert request.provider, "a look-up went to the default provider"
-            self._stack.look_ups.append(request.tok.rpartition(":")[2])
             result = self._stack.platform.call(request.tok, MessageToDict(request.args))
         ParseDict(result, getattr(response, "return"))
         return response

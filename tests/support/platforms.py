@@ -63,7 +63,6 @@ class _Platform:
     package: str
 
     def __init__(self):
-        self._sdk = importlib.import_module(f"pulumi_{self.package}")
         self.untrusted = False
 
     def owns(self, token):
@@ -71,12 +70,13 @@ class _Platform:
 
     def admit(self, resource, is_new):
         inputs, (_, path, name) = resource.inputs, resource.type.split(":")
+        sdk = importlib.import_module(f"pulumi_{self.package}")
         if path == "providers":
             self.login = inputs = {key: {"true": True, "false": False}.get(text, text) for key, text in inputs.items()}
-            module, name = self._sdk, "Provider"
+            module, name = sdk, "Provider"
         else:
             require(f"pulumi:providers:{self.package}" in resource.request.provider, "it has the default provider")
-            module = getattr(self._sdk, path.partition("/")[0], self._sdk)
+            module = getattr(sdk, path.partition("/")[0], sdk)
         check_types(inputs, getattr(module, f"{name}Args"), resource.name)
         if is_new or name == "Provider":
             getattr(self, f"new_{name}")(inputs)

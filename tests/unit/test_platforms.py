@@ -1,5 +1,7 @@
 """The whole program on the mocks of vSphere, OpenStack and Cloud Director."""
 
+import copy
+import functools
 import json
 import subprocess
 import sys
@@ -32,7 +34,12 @@ def in_a_project(tmp_path, monkeypatch):
 
 
 def up(platform, edits=None):
-    return stack_on(platform).up(site_on(platform, edits))
+    return stack_on(platform).up(site_on(platform, edits)) if edits else copy.deepcopy(plain(platform))
+
+
+@functools.cache
+def plain(platform):
+    return stack_on(platform).up(site_on(platform))
 
 
 def vms(platform, edits=None):
@@ -206,7 +213,8 @@ def test_insecure_is_the_sites_to_say_and_not_the_shells(platform, monkeypatch):
     for variable in ("VSPHERE_ALLOW_UNVERIFIED_SSL", "OS_INSECURE", "OS_CLOUD"):
         monkeypatch.setenv(variable, "true")
     key = "insecure" if platform == "openstack" else "allowUnverifiedSsl"
-    assert [up(platform, edits).platform.login[key] for edits in ({}, {"~.insecure": True})] == [False, True]
+    assert stack_on(platform).up(site_on(platform)).platform.login[key] is False
+    assert up(platform, {"~.insecure": True}).platform.login[key] is True
 
 
 @on_each
