@@ -11,6 +11,7 @@ from typing import Any
 
 from gpuyard.change.jobs import JOB_VARIABLE, Job
 from gpuyard.change.plan import Plan
+from gpuyard.cli.trust import trusting
 from gpuyard.kube.api import Api
 from gpuyard.render.operator import RELEASE_NAME
 from gpuyard.render.rendering import Rendering, render_site
@@ -18,6 +19,7 @@ from gpuyard.render.rke2_config import AGENT_TOKEN, SERVER_TOKEN
 from gpuyard.render.validation import check_document
 from gpuyard.site import ExistingCluster, SecretRef, Site, SiteError
 from gpuyard.site.findings import errors_in
+from gpuyard.site.parse import parse_site
 from gpuyard.site.rke2 import token_password
 from gpuyard.site.source import SECRETS_KEY, find_site, project_folder, read_site, stack_folder
 from gpuyard.tasks.cluster import FetchKubeconfig
@@ -113,14 +115,21 @@ class Stack:
         return str(result.stdout)
 
     def call(self, *arguments: str, job: Job | None = None) -> bool:
-        environment = os.environ | ({JOB_VARIABLE: job} if job else {})
-        return self._pulumi(arguments, env=environment).returncode == 0
+        with trusting(self._ca_files()) as trust:
+            environment = os.environ | trust | ({JOB_VARIABLE: job} if job else {})
+            return self._pulumi(arguments, env=environment).returncode == 0
 
     def quietly(self, *arguments: str, **variables: str) -> tuple[bool, str]:
         """Whether it passed, and its complaints."""
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-        result = self._pulumi(arguments, env=os.environ | variables, **streams)
+        with trusting(self._ca_files()) as trust:
+            result = self._pulumi(arguments, env=os.environ | trust | variables, **streams)
         return result.returncode == 0, str(result.stderr)
+
+    def _ca_files(self) -> tuple[str, ...]:
+        """Without the state, and whatever faults the site has: the program tells those."""
+        site = parse_site(read_site(self._file or find_site(self.name)).document).site
+        return site.ca_files if site else ()
 
     def _pulumi(self, arguments: tuple[str, ...], **options: Any) -> subprocess.CompletedProcess[str]:
         """Pulumi keeps the terminal, to ask for a passphrase and to say what is wrong."""
