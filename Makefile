@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+DEMO := $(if $(filter 0,$(shell id -u)),local,tests/lab/rootless_site.yaml)
 ALONE := tests/lab/test_leaves_nothing.py
 STORIES := tests/lab/test_day_two.py tests/lab/test_recovery.py
 SLOW := $(patsubst %,tests/lab/test_%.py,others_cluster plan reference_site)
@@ -12,7 +13,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 setup: .venv/.product
 
 demo: .venv/.lab
-	@$(BIN)/gpuyard-lab demo $(if $(filter-out 0,$(KEEP)),--keep) $(if $(OPERATOR_CHART),--operator-chart "$(OPERATOR_CHART)")
+	@test $(DEMO) = local || echo "Without root there are no hosts, so this is an existing-cluster site."
+	@$(BIN)/gpuyard rehearse $(DEMO) $(if $(filter-out 0,$(KEEP)),--keep) $(if $(OPERATOR_CHART),--operator-chart "$(OPERATOR_CHART)")
 
 lab-shell: .venv/.lab
 	@$(BIN)/gpuyard-lab run

@@ -9,11 +9,12 @@ from pathlib import Path
 import pytest
 
 from gpuyard.kube.gpus import advertised
+from gpuyard.lab.rehearsal.watch import starts
 from gpuyard.lab.workloads import node_of, nodes_by_name, start_pod
 from gpuyard.site.labels import GPU_RESOURCE
 from support.life import GPUS, SERVERS, STACK, TRAINING, UPGRADE, new_life
 from support.sites import REMOVE, ROOT
-from support.stacks import apply, changed, has_rke2, must, must_fail, output, put, starts, up
+from support.stacks import apply, changed, has_rke2, must, must_fail, output, put, up
 
 CONFIG = "/etc/rancher/rke2/config.yaml"
 

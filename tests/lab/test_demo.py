@@ -8,11 +8,12 @@ import pytest
 import yaml
 
 from gpuyard.kube.gpus import advertised
-from gpuyard.lab.project import overlaid
+from gpuyard.lab.overlay import overlaid
+from gpuyard.lab.rehearsal.watch import starts
 from gpuyard.lab.twin import Lab
 from gpuyard.lab.workloads import eventually, node_of, nodes_by_name, start_pod
 from support.sites import REMOVE, ROOT, local
-from support.stacks import changed, gpuyard, has_rke2, must, must_fail, output, pulumi, starts, state, up, use_program
+from support.stacks import changed, gpuyard, has_rke2, must, must_fail, output, pulumi, state, up, use_program
 
 MEMBERS = ["app-1", "cp-1", "cp-2", "cp-3", "gpu-01", "gpu-02"]
 
@@ -22,7 +23,8 @@ def demo(host_tools, tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo") / "lab"
     command = [f"{sys.prefix}/bin/gpuyard-lab", "--folder", folder]
     try:
-        result = subprocess.run([*command, "demo", "--keep"], cwd=ROOT, capture_output=True, text=True)
+        rehearse = [f"{sys.prefix}/bin/gpuyard", "rehearse", "local", "--folder", folder, "--keep"]
+        result = subprocess.run(rehearse, cwd=ROOT, capture_output=True, text=True)
         assert result.returncode == 0, result.stdout + result.stderr
         yield Lab.find(folder), result.stdout
     finally:
@@ -39,13 +41,16 @@ def lab(demo):
 def test_it_shows_the_site_first_and_ends_with_where_the_pods_ran(demo):
     said = demo[1]
     assert said.index("16 x h100-80gb") < said.index("== The tools") < said.index("gpuyard@")
-    rows = [line.split() for line in said[said.index("NODE  ") :].split("\n\n")[0].splitlines()[1:]]
-    assert {row[-1]: tuple(row[-4:-1]) for row in rows if row[-1] != "-"} == {
-        "cpu-job": ("default", "vm", "0"),
-        "gpu-job": ("training", "metal", "8"),
-        "burst-job": ("burst", "karpenter", "1"),
+    nodes, pods = (
+        [line.split() for line in block.splitlines()[1:]] for block in said[said.index("NODE  ") :].split("\n\n")[:2]
+    )
+    kinds = {row[0]: row[-3:] for row in nodes}
+    assert {row[1]: kinds[row[-1]] for row in pods} == {
+        "rehearsal/default-job": ["default", "vm", "0"],
+        "rehearsal/training-job": ["training", "metal", "8"],
+        "rehearsal/burst-job": ["burst", "karpenter", "1"],
     }
-    assert "Simulated: RKE2; kubelets; GPUs" in said
+    assert "Simulated: RKE2; kubelets" in said
 
 
 def test_the_members_are_nodes_and_karpenters_node_has_gone(lab):

@@ -1,19 +1,16 @@
 """The Kubernetes components on someone else's cluster: a real API server, and the real Karpenter."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
 from gpuyard.kube.gpus import advertised
 from gpuyard.lab.build import twin_of
-from gpuyard.lab.demo import EXISTING_CLUSTER
-from gpuyard.lab.project import overlaid
+from gpuyard.lab.overlay import overlaid
 from gpuyard.lab.workloads import node_of, nodes_by_name, start_pod
 from gpuyard.site.source import read_site
-from support.sites import REMOVE, ROOT, edited
-from support.stacks import apply, changed, gpuyard, must, must_fail, output, pulumi, set_secret, state, up, use_program
+from support.sites import EXISTING_CLUSTER, REMOVE, ROOT, edited
+from support.stacks import apply, changed, gpuyard, must, must_fail, output, pulumi, state, up, use_program
 
 SITE = read_site(EXISTING_CLUSTER).document
 NO_KARPENTER = {"karpenter": REMOVE, "nodePools.burst": REMOVE}
@@ -92,8 +89,8 @@ def test_a_secret_kubeconfig_a_wrong_selector_and_the_managed_stacks_policies(la
     secret = {"existingCluster.kubeconfig": {"secret": "cluster"}, "karpenter.values.key": {"secret": "cloud"}}
     configure(lab, secret | {"nodePools.training.nodes.selector": {"example.com/group": "h200"}})
     kubeconfig = (lab.folder / "kubeconfig").read_text()
-    set_secret(lab, "cluster", kubeconfig)
-    set_secret(lab, "cloud", "hunter2")
+    lab.set_secret("cluster", kubeconfig)
+    lab.set_secret("cloud", "hunter2")
     assert "no node has the labels example.com/group=h200" in must_fail(up(lab))
     configure(lab, secret)
     must(pulumi(lab, "up", "--yes", "--policy-pack", "policies"))
@@ -149,13 +146,3 @@ def test_the_gpu_components_work_alone_in_a_namespace_that_is_there_already(lab)
     start_pod(lab, "cpu-job")
     assert node_of(lab, "gpu-job")["metadata"]["name"] in ("training-1", "training-2")
     assert node_of(lab, "cpu-job")["metadata"]["name"] == "system-1"
-
-
-def test_without_root_the_demo_runs_an_existing_cluster_site_and_says_so(tools, tmp_path):
-    not_root = ["unshare", "--user", "--map-user=1000", "--map-group=1000"]
-    command = [*not_root, f"{sys.prefix}/bin/gpuyard-lab", "--folder", tmp_path / "lab", "demo"]
-    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    assert "Without root there are no hosts" in result.stdout
-    assert "gpu-job runs on training-" in result.stdout
-    assert "which Karpenter launched" in result.stdout

@@ -9,11 +9,12 @@ import yaml
 from gpuyard.kube.gpus import gpu_resources
 from gpuyard.lab.build import twin_of
 from gpuyard.lab.driver_files import write_files
-from gpuyard.lab.project import overlaid
+from gpuyard.lab.overlay import overlaid
+from gpuyard.lab.rehearsal.watch import boots, starts
 from gpuyard.lab.workloads import node_of, nodes_by_name, start_pod
 from gpuyard.site.source import read_site
 from support.sites import ROOT, edited
-from support.stacks import apply, boots, changed, gpuyard, must, output, pulumi, put, starts, up
+from support.stacks import apply, changed, gpuyard, must, output, pulumi, put, up
 
 GPU, SMALLEST = "nvidia.com/gpu", "nvidia.com/mig-1g.10gb"
 SITE = read_site(ROOT / "tests/lab/gpu_pools.yaml").document

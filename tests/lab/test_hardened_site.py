@@ -8,13 +8,14 @@ import pytest
 import yaml
 
 from gpuyard.lab.build import twin_of
-from gpuyard.lab.project import overlaid
+from gpuyard.lab.overlay import overlaid
+from gpuyard.lab.rehearsal.watch import starts
 from gpuyard.lab.workloads import node_of, start_pod
 from gpuyard.render.hardening import CIS_SYSCTLS, SYSCTL_FILE
 from gpuyard.waiting import Failure
 from support.certificates import certificate
 from support.sites import ROOT, edited
-from support.stacks import gpuyard, has_rke2, must, must_fail, set_secret, starts, state, up
+from support.stacks import gpuyard, has_rke2, must, must_fail, state, up
 
 VERSION, PULL, LOGIN = "v1.35.7+rke2r1", 'a: "quince" #1', "p@ss/$medlar 1"
 HOSTS = ("cp-1", "gpu-01")
@@ -55,8 +56,8 @@ def lab(host_tools, tmp_path_factory):
         served = (lab.folder / "mirror/rke2", lab.folder / "mirror.pem", f"nodes:{LOGIN}")
         lab.spawn("proxy", sys.executable, ROOT / "tests/lab/programs/company_proxy.py", *served)
         configure(lab, {})
-        set_secret(lab, "registry", PULL)
-        set_secret(lab, "proxy", LOGIN)
+        lab.set_secret("registry", PULL)
+        lab.set_secret("proxy", LOGIN)
         yield lab
 
 

@@ -8,10 +8,11 @@ import pytest
 
 from gpuyard.kube.gpus import advertised
 from gpuyard.lab.build import twin_of
-from gpuyard.lab.project import overlaid
+from gpuyard.lab.overlay import overlaid
+from gpuyard.lab.rehearsal.watch import starts
 from gpuyard.lab.workloads import nodes_by_name
 from support.sites import ROOT, edited
-from support.stacks import changed, must, must_fail, put, set_secret, starts, state, up
+from support.stacks import changed, must, must_fail, put, state, up
 
 PASSWORD = 'it\'s $(a) "pass" word\\'
 WORKING = ["password", "sudo-password", "root-login", "behind-jump", "pinned-key", "own-usr-local"]
@@ -88,8 +89,8 @@ def first_run(host_tools, tmp_path_factory):
     with twin_of(SITE, tmp_path_factory.mktemp("hosts") / "lab", ROOT, host_tools) as lab:
         prepare_hosts(lab)
         lab.configure("odd", site_for(lab))
-        set_secret(lab, "login", PASSWORD)
-        set_secret(lab, "wrong", "not the password")
+        lab.set_secret("login", PASSWORD)
+        lab.set_secret("wrong", "not the password")
         said = must_fail(up(lab, "--parallel", "2"))
         verdict = said[said.rindex("exit status 1") :]
         yield (

@@ -18,7 +18,7 @@ from support.stacks import footprint
 )
 def test_an_interrupted_demo_leaves_no_process_mount_or_namespace(host_tools, tmp_path, stop, moment):
     before = footprint()
-    command = [f"{sys.prefix}/bin/gpuyard-lab", "--folder", tmp_path / "lab", "demo", "--keep"]
+    command = [f"{sys.prefix}/bin/gpuyard", "rehearse", "local", "--folder", tmp_path / "lab", "--keep"]
     with subprocess.Popen(
         command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, process_group=0
     ) as demo:

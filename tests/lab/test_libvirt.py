@@ -6,7 +6,7 @@ import pytest
 
 from gpuyard.lab.build import twin_of
 from gpuyard.lab.hypervisor import GUEST_IMAGE, boot_hypervisor
-from gpuyard.lab.project import overlaid
+from gpuyard.lab.overlay import overlaid
 from gpuyard.lab.workloads import nodes_by_name
 from gpuyard.site import MachineNetwork
 from support.machines import APPS, NETWORK, vm_site

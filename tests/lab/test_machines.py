@@ -6,7 +6,7 @@ import pytest
 
 from gpuyard.lab.build import twin_of
 from gpuyard.lab.hosts import HostKit
-from gpuyard.lab.project import overlaid
+from gpuyard.lab.overlay import overlaid
 from gpuyard.lab.workloads import nodes_by_name
 from support.machines import APPS, SERVERS, vm_site
 from support.sites import REMOVE, ROOT, edited

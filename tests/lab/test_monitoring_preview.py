@@ -6,7 +6,7 @@ import pytest
 
 from gpuyard.lab.build import empty_lab
 from support.sites import ROOT, local, rendered
-from support.stacks import set_secret, use_program
+from support.stacks import use_program
 
 RELEASE, OURS = "kubernetes:helm.sh/v3:Release", "kubernetes:monitoring.coreos.com/v1:"
 
@@ -25,7 +25,7 @@ def previewed(lab):
 def test_a_site_gets_what_is_rendered_after_the_crds_and_hides_its_secret(lab):
     site = local({"monitoring.values.grafana.adminPassword": {"secret": "grafana"}})
     lab.configure("watched", site)
-    set_secret(lab, "grafana", "hunter2")
+    lab.set_secret("grafana", "hunter2")
     steps = previewed(lab)
 
     for kind in ("ServiceMonitor", "PrometheusRule"):

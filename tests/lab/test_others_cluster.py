@@ -12,10 +12,11 @@ from gpuyard.kube.gpus import advertised
 from gpuyard.kube.kubeconfig import expiry
 from gpuyard.lab.build import twin_of
 from gpuyard.lab.mirror import write_rke2_release
-from gpuyard.lab.project import overlaid
+from gpuyard.lab.overlay import overlaid
+from gpuyard.lab.rehearsal.watch import starts
 from gpuyard.lab.workloads import eventually, node_of, nodes_by_name, start_pod
 from support.sites import REMOVE, ROOT, edited
-from support.stacks import gpuyard, has_rke2, must, must_fail, output, put, set_secret, starts, up
+from support.stacks import gpuyard, has_rke2, must, must_fail, output, put, up
 
 VERSION, NEXT_MINOR, BALANCER = "v1.35.7+rke2r1", "v1.36.1+rke2r1", "192.0.2.10"
 THEIRS = {"cp-1": {"address": "192.0.2.11", "kind": "vm"}, "app-1": {"address": "192.0.2.15", "kind": "vm"}}
@@ -79,7 +80,7 @@ def their_token(lab, name):
 def test_of_six_new_hosts_five_join_their_servers_although_the_first_is_broken(lab):
     lab.on_host("gpu-1", "systemctl", "stop", "ssh")
     lab.configure("annex", EXTENSION)
-    set_secret(lab, "join", their_token(lab, "agent-token"))
+    lab.set_secret("join", their_token(lab, "agent-token"))
     assert "gpu-1: [ssh-failed]" in must_fail(up(lab, "--parallel", "2"))
     gpus = {name: advertised(node) for name, node in nodes_by_name(lab).items()}
     assert gpus == {"cp-1": 0, "app-1": 0} | dict.fromkeys(list(NEW)[1:], 4)
@@ -105,7 +106,7 @@ def test_adoption_needs_the_token_and_a_site_that_says_what_runs(lab):
     lab.configure("theirs", ADOPTION)
     assert "[foreign-rke2] it is a server whose token is not the site's" in must_fail(up(lab))
 
-    set_secret(lab, "token", their_token(lab, "token"))
+    lab.set_secret("token", their_token(lab, "token"))
     lab.configure("theirs", edited(ADOPTION, {"rke2.token": {"secret": "token"}, "rke2.cni": "cilium"}))
     said = must_fail(up(lab))
     assert "[adopt-token]" in said
@@ -130,7 +131,7 @@ ADOPTED = edited(
 
 def test_an_adopted_cluster_is_neither_reinstalled_nor_restarted(lab):
     lab.configure("theirs", ADOPTED)
-    set_secret(lab, "join", their_token(lab, "agent-token"))
+    lab.set_secret("join", their_token(lab, "agent-token"))
     assert "fetching" not in must(up(lab))
     assert [starts(lab, host) for host in THEIRS] == [1, 1]
     assert node_of(lab, "on-the-server")["metadata"]["labels"]["gpuyard.io/pool"] == "default"
@@ -169,7 +170,7 @@ def test_given_tokens_are_rotated_only_to_new_values_and_the_agents_get_their_ow
     assert re.findall(r"- (rke2\.\w+)", said) == ["rke2.token", "rke2.agentToken"]
     new = {"token": 'it\'s $(a) "new" one\\', "join": 'and, "another"'}
     for name, value in new.items():
-        set_secret(lab, name, value)
+        lab.set_secret(name, value)
     must(gpuyard(lab, "rotate", "theirs", "tokens", "--yes"))
     assert [their_token(lab, name).strip().split(":", 3)[3] for name in ("token", "agent-token")] == list(new.values())
 

@@ -6,11 +6,11 @@ import pytest
 
 from gpuyard.lab.build import twin_of
 from gpuyard.lab.mirror import write_rke2_release
-from gpuyard.lab.project import overlaid
-from gpuyard.lab.workloads import nodes_by_name
+from gpuyard.lab.overlay import overlaid
+from gpuyard.lab.rehearsal.watch import compared, seen_during
 from gpuyard.site.source import read_site
 from support.sites import ROOT, edited
-from support.stacks import apply, boots, gpuyard, must, must_fail, output, put, set_secret, starts
+from support.stacks import gpuyard, must, must_fail, output, put
 
 SITE = read_site(ROOT / "tests/lab/plan_site.yaml").document
 UPGRADE, TRAINING, PASSWORD = "v1.35.8+rke2r1", "nodePools.training", "correct-horse-battery"
@@ -36,29 +36,15 @@ class Story:
         self.edit(edits)
         report = self.plan()
         assert report["ok"], report["findings"]
+        rows = compared(
+            report["disruption"], seen_during(self.lab, lambda: must(gpuyard(self.lab, "up", "plans", "--yes")))
+        )
+        assert [row for row in rows if row.planned != row.seen] == []
         named = {}
-        for change in (each for wave in report["disruption"]["waves"] for each in wave):
-            for action in {*change["actions"]} - {"layout", "may-reboot"}:
-                named.setdefault(action, set()).add(change["name"])
-        assert named == self._seen_during_up()
+        for row in rows:
+            for action in row.seen:
+                named.setdefault(action, set()).add(row.node)
         return named, report["disruption"]
-
-    def _seen_during_up(self):
-        lab, nodes = self.lab, set(nodes_by_name(self.lab))
-        spec = {"tolerations": [{"operator": "Exists"}], "containers": [{"name": "a", "image": "a"}]}
-        pod = {"apiVersion": "v1", "kind": "Pod"}
-        apply(lab, *(pod | {"metadata": {"name": name}, "spec": spec | {"nodeName": name}} for name in nodes))
-        before = {name: (starts(lab, name), boots(lab, name)) for name in nodes}
-        must(gpuyard(lab, "up", "plans", "--yes"))
-        after = set(nodes_by_name(lab))
-        seen = {
-            "join": after - nodes,
-            "leave": nodes - after,
-            "drain": nodes - {each["metadata"]["name"] for each in lab.get("pods")["items"]},
-            "restart": {name for name in nodes if starts(lab, name) > before[name][0]},
-            "reboot": {name for name in nodes if boots(lab, name) > before[name][1]},
-        }
-        return {action: names for action, names in seen.items() if names}
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +55,7 @@ def story(host_tools, tmp_path_factory):
         story.edit({"gpuOperator.values.toolkit.env": [{"name": "LOGIN", "value": {"secret": "login"}}]})
         story.edit({"controlPlane.rke2.config.etcd-s3-secret-key": {"secret": "key"}})
         for name in ("key", "login"):
-            set_secret(lab, name, PASSWORD)
+            lab.set_secret(name, PASSWORD)
         must(gpuyard(lab, "up", "plans", "--yes"))
         yield story
 
@@ -114,10 +100,10 @@ def test_an_upgrade(story):
 
 
 def test_a_new_value_of_a_secret_in_rke2s_config_needs_a_revision(story):
-    set_secret(story.lab, "key", PASSWORD + "-2")
+    story.lab.set_secret("key", PASSWORD + "-2")
     [error] = [each["message"] for each in story.plan()["findings"] if each["severity"] == "error"]
     assert "would stop at cp-1. Raise the revision" in error
-    set_secret(story.lab, "key", PASSWORD)
+    story.lab.set_secret("key", PASSWORD)
 
 
 def test_drift_is_found_only_when_asked_for(story):

@@ -5,13 +5,12 @@ import json
 import pytest
 
 from gpuyard.lab.build import twin_of
-from gpuyard.lab.demo import EXISTING_CLUSTER
-from gpuyard.lab.project import overlaid
+from gpuyard.lab.overlay import overlaid
 from gpuyard.render.dra import class_manifests
 from gpuyard.site import GpuClass, GpuSpec
 from gpuyard.site.gpu_catalog import GPU_MODELS
 from gpuyard.site.source import read_site
-from support.sites import ROOT, SHARED, local, needs_shared, rendered, stack
+from support.sites import EXISTING_CLUSTER, ROOT, SHARED, local, needs_shared, rendered, stack
 from support.stacks import apply, must, up
 
 SITE = read_site(EXISTING_CLUSTER).document

@@ -13,7 +13,7 @@ from gpuyard.kube.gpus import advertised
 from gpuyard.lab.workloads import eventually, nodes_by_name
 from support.life import GPUS, SERVERS, STACK, TRAINING, new_life
 from support.sites import REMOVE, edited
-from support.stacks import gpuyard, has_rke2, must, must_fail, output, pulumi, put, set_secret, state, up
+from support.stacks import gpuyard, has_rke2, must, must_fail, output, pulumi, put, state, up
 
 CONFIG = "/etc/rancher/rke2/config.yaml"
 WORKERS = ["app-1", "gpu-01"]
@@ -131,7 +131,7 @@ def test_without_a_quorum_one_server_is_restored_even_from_before_the_new_tokens
         life.edit({f"hosts.{host}.state": "lost"})
     assert "`gpuyard restore`" in must_fail(life.up({}))
     for key, file in {"token": "token", "agentToken": "agent-token"}.items():
-        set_secret(lab, key, lab.on_host("cp-1", "sh", "-c", f"cat /var/lib/rancher/rke2/server/tokens-until-*/{file}"))
+        lab.set_secret(key, lab.on_host("cp-1", "sh", "-c", f"cat /var/lib/rancher/rke2/server/tokens-until-*/{file}"))
         life.edit({f"rke2.{key}": {"secret": key}})
     listed = json.loads(lab.run("gpuyard", "snapshot", STACK, "--list", "--json").stdout)
 
@@ -162,8 +162,8 @@ def test_another_stack_adds_a_host_and_takes_it_away_again(life, lab):
         "gpuOperator": {"mode": "existing"},
     }
     lab.configure("annex", edited(life.site, annex))
-    set_secret(lab, "cluster", kubeconfig)
-    set_secret(lab, "join", lab.on_host("cp-1", "cat", "/var/lib/rancher/rke2/server/agent-token"))
+    lab.set_secret("cluster", kubeconfig)
+    lab.set_secret("join", lab.on_host("cp-1", "cat", "/var/lib/rancher/rke2/server/agent-token"))
     must(up(lab))
     assert advertised(nodes_by_name(lab)["gpu-03"]) == life.cards
     must(gpuyard(lab, "teardown", "annex", "--confirm", "annex"))

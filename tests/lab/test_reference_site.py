@@ -4,7 +4,7 @@ import json
 
 from gpuyard.kube.gpus import gpu_resources
 from gpuyard.lab.build import twin_of
-from gpuyard.lab.project import overlaid
+from gpuyard.lab.overlay import overlaid
 from gpuyard.lab.workloads import eventually, node_of, nodes_by_name, start_pod
 from gpuyard.site.source import read_site
 from support.sites import REMOVE, ROOT, SHARED, edited, needs_shared

@@ -7,12 +7,11 @@ import pytest
 import yaml
 
 from gpuyard.lab.build import twin_of
-from gpuyard.lab.demo import EXISTING_CLUSTER
-from gpuyard.lab.project import overlaid
+from gpuyard.lab.overlay import overlaid
 from gpuyard.lab.workloads import eventually, nodes_by_name
 from gpuyard.site.source import read_site
-from support.sites import REMOVE, ROOT, SHARED, edited
-from support.stacks import apply, changed, must, must_fail, output, pulumi, set_secret, state, up
+from support.sites import EXISTING_CLUSTER, REMOVE, ROOT, SHARED, edited
+from support.stacks import apply, changed, must, must_fail, output, pulumi, state, up
 
 TOKEN, QUEUE = "hf_not-for-anyone", "vllm:num_requests_waiting"
 SCALING = {"scaleUpAfter": "0s", "scaleDownAfter": "0s"}
@@ -53,7 +52,7 @@ def lab(tools, tmp_path_factory):
             *crds,
         )
         configure(lab, {})
-        set_secret(lab, "token", TOKEN)
+        lab.set_secret("token", TOKEN)
         must(up(lab, "--policy-pack", "policies"))
         yield lab
 
@@ -103,7 +102,7 @@ def test_load_adds_a_pod_and_a_node_which_a_run_leaves_alone_and_which_go_again(
 def test_fixed_replicas_come_back_a_new_secret_restarts_and_a_deleted_service_goes(lab):
     before = pods(lab, "chat")
     configure(lab, {"inferenceServices.llm": REMOVE})
-    set_secret(lab, "token", TOKEN + "-2")
+    lab.set_secret("token", TOKEN + "-2")
     must(up(lab))
     assert (len(pods(lab, "chat")), pods(lab, "chat").keys() & before.keys()) == (3, set())
     left = lab.get("deployments,services,hpa,podmonitors", "--namespace=inference")["items"]

@@ -6,11 +6,10 @@ import pytest
 
 from gpuyard.kube.gpus import gpu_resources
 from gpuyard.lab.build import twin_of
-from gpuyard.lab.demo import EXISTING_CLUSTER
-from gpuyard.lab.project import overlaid
+from gpuyard.lab.overlay import overlaid
 from gpuyard.lab.workloads import node_of, nodes_by_name, start_pod
 from gpuyard.site.source import read_site
-from support.sites import REMOVE, ROOT, edited
+from support.sites import EXISTING_CLUSTER, REMOVE, ROOT, edited
 from support.stacks import apply, changed, gpuyard, must, must_fail, output, up
 
 GPU, SMALLEST = "nvidia.com/gpu", "nvidia.com/mig-1g.10gb"

@@ -6,10 +6,10 @@ import pytest
 
 from gpuyard.kube.gpus import advertised
 from gpuyard.lab.build import twin_of
-from gpuyard.lab.project import overlaid
+from gpuyard.lab.overlay import overlaid
 from gpuyard.lab.workloads import node_of, nodes_by_name, start_pod
 from support.sites import ROOT, edited, stack
-from support.stacks import must, must_fail, output, set_secret, up, use_program
+from support.stacks import must, must_fail, output, up, use_program
 
 VERSION = "v1.35.7+rke2r1"
 WEB = "http://198.51.100.254:8000"
@@ -25,7 +25,7 @@ def test_the_arm64_stack_from_a_web_mirror(host_tools, tmp_path):
             "gpuOperator.values.cdi.nriPluginEnabled": True,
         }
         lab.configure("edge", edited(overlaid(stack("edge")), edits))
-        set_secret(lab, "token", "our own token")
+        lab.set_secret("token", "our own token")
         tarball = lab.folder / "mirror/rke2" / VERSION / "rke2.linux-arm64.tar.gz"
         whole = tarball.read_bytes()
 
@@ -52,7 +52,7 @@ def test_the_arm64_stack_from_a_web_mirror(host_tools, tmp_path):
         )
         assert len(files.split()) == 2
 
-        set_secret(lab, "token", "another token")
+        lab.set_secret("token", "another token")
         assert "[token-changed]" in must_fail(up(lab))
 
 

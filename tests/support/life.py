@@ -9,14 +9,15 @@ from pathlib import Path
 
 from gpuyard.lab.build import twin_of
 from gpuyard.lab.mirror import write_rke2_release
-from gpuyard.lab.project import overlaid
+from gpuyard.lab.overlay import overlaid
+from gpuyard.lab.rehearsal.watch import starts
 from gpuyard.lab.workloads import nodes_by_name
 from gpuyard.site.gpus import card_count
 from gpuyard.site.source import read_site
 from gpuyard.waiting import Failure
 from support.own_hosts import SCRIPTS, OwnHosts, own_hosts
 from support.sites import REMOVE, ROOT, edited, rendered
-from support.stacks import gpuyard, has_rke2, must, starts, up
+from support.stacks import gpuyard, has_rke2, must, up
 
 OWN_SITE = os.environ.get("GPUYARD_STORY_SITE")
 STACK = "stories"

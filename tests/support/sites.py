@@ -10,6 +10,7 @@ from gpuyard.render.validation import check_document
 from gpuyard.site.source import read_site
 
 ROOT = Path(__file__).parents[2]
+EXISTING_CLUSTER = ROOT / "tests/lab/rootless_site.yaml"
 SHARED = ROOT.parent / "shared"
 NO_SHARED = "../shared, with the example sites and upstream's schemas, is absent"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason=NO_SHARED)

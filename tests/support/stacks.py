@@ -7,8 +7,6 @@ from pathlib import Path
 
 from support.sites import ROOT
 
-UNIT_IS_STARTING = "7d4958e842da4a758f6c1cdc7b36dcc5"
-
 
 def up(lab, *options):
     return pulumi(lab, "up", "--yes", "--skip-preview", *options)
@@ -65,10 +63,6 @@ def output(lab, name):
     return json.loads(lab.run("pulumi", "stack", "output", "--json", "--show-secrets").stdout)[name]
 
 
-def set_secret(lab, name, value):
-    lab.run("pulumi", "config", "set", "--secret", "--path", f"gpuyard:secrets.{name}", stdin=value)
-
-
 def use_program(lab, name=None):
     """One of tests/lab/programs, or with no name the product's own."""
     shutil.copy(ROOT / "tests/lab/programs" / name if name else ROOT / "__main__.py", lab.project / "__main__.py")
@@ -77,16 +71,6 @@ def use_program(lab, name=None):
 def apply(lab, *manifests):
     listing = {"apiVersion": "v1", "kind": "List", "items": manifests}
     lab.run("kubectl", "apply", "--server-side", "--filename=-", stdin=json.dumps(listing))
-
-
-def starts(lab, host):
-    """How often RKE2 has been started on a host."""
-    entries = lab.on_host(host, "journalctl", "--output=json", "--unit=rke2-*", f"MESSAGE_ID={UNIT_IS_STARTING}")
-    return len(entries.splitlines())
-
-
-def boots(lab, host):
-    return len(json.loads(lab.on_host(host, "journalctl", "--list-boots", "--output=json")))
 
 
 def footprint():

@@ -5,12 +5,11 @@ from gpuyard.change.notices import notices
 from gpuyard.host.steps import decide, setup_record
 from gpuyard.host.user_scripts import with_script_digests
 from gpuyard.kube.gpus import shortfall
-from gpuyard.lab.demo import EXISTING_CLUSTER
 from gpuyard.render.gpu_plan import LiveGpus
 from gpuyard.render.rendering import render_site
 from gpuyard.site.source import read_site
 from support.hosts import files_of, live
-from support.sites import REMOVE, findings, local, rendered
+from support.sites import EXISTING_CLUSTER, REMOVE, findings, local, rendered
 from support.stack_model import Stack
 
 POOL, DRIVER, BURST = "nodePools.training", "nodePools.training.gpu.driver", "nodePools.burst.gpu.driver"

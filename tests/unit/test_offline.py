@@ -9,7 +9,7 @@ import yaml
 
 from gpuyard.cli.main import main
 from gpuyard.host import install, packages
-from gpuyard.lab.project import overlaid
+from gpuyard.lab.overlay import overlaid
 from gpuyard.render.artifacts import NVIDIA_REPOSITORIES, release_files, repository_files
 from gpuyard.render.chart_images import ChartContents, images_of
 from gpuyard.render.images import Image, pulled_from

@@ -15,7 +15,7 @@ from gpuyard.site.labels import GPU_RESOURCE
 
 def run(name: str, as_json: bool, previous: str | None = None, manifests: Sequence[Path] = ()) -> int:
     review = review_site(name, manifests) if previous is None else review_change(name, previous, manifests)
-    print(json.dumps(_report(review), indent=2) if as_json else _text(review))
+    print(json.dumps(_report(review), indent=2) if as_json else as_text(review))
     return 0 if review.rendering else 1
 
 
@@ -35,7 +35,7 @@ def _report(review: Review) -> dict[str, object]:
     return {"ok": review.rendering is not None, "findings": findings, "waived": review.waived, "hosts": hosts}
 
 
-def _text(review: Review) -> str:
+def as_text(review: Review) -> str:
     errors = len(errors_in(review.findings))
     total = f"{_counted(errors, 'error')}, {_counted(len(review.findings) - errors, 'warning')}"
     return "\n".join(

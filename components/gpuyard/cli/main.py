@@ -41,15 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     checking = commands.add_parser("check", help="report every fault of a site, offline")
     checking.set_defaults(run=lambda given: check.run(given.site, given.json, given.previous, given.manifests))
     checking.add_argument("--previous", metavar="SITE", help="also judge the change from this site, taken as live")
-    checking.add_argument(
-        "--manifests",
-        metavar="PATH",
-        type=Path,
-        nargs="+",
-        action="extend",
-        default=[],
-        help="files or folders to judge too",
-    )
+    _add_manifests(checking, "files or folders to judge too")
     rendering = commands.add_parser("render", help="print the RKE2 configs, Helm values and manifests, offline")
     rendering.set_defaults(run=lambda given: render.run(given.site, given.json))
     for command in (checking, rendering):
@@ -83,6 +75,7 @@ def _parser() -> argparse.ArgumentParser:
     reading.add_argument("--cluster", metavar="NAME", help="the site's name, and which cluster of several to take")
     _add_doctor(commands.add_parser("doctor", help="name the first broken layer of each node, and the remedy"))
     _add_day_two(commands.add_parser)
+    _add_rehearse(commands.add_parser("rehearse", help="run a site, or a change to it, in a lab on this machine"))
     return parser
 
 
@@ -108,6 +101,29 @@ def _add_planning(add: Callable[..., argparse.ArgumentParser]) -> None:
     updating.add_argument("-y", "--yes", action="store_true", help="show no plan, and do not ask")
     for command in (previewing, updating):
         command.add_argument("site", metavar="SITE", help=_STACK)
+
+
+def _add_rehearse(command: argparse.ArgumentParser) -> None:
+    def run(given: argparse.Namespace) -> int:
+        from gpuyard.lab import rehearsal
+
+        return rehearsal.run(rehearsal.Rehearsal(**{key: its for key, its in vars(given).items() if key != "run"}))
+
+    command.set_defaults(run=run)
+    command.add_argument("site", metavar="SITE", help=_SITE)
+    command.add_argument(
+        "--from", dest="old", metavar="OLD", help="build this site first, and compare the change with its plan"
+    )
+    _add_manifests(command, "files or folders of workloads to place")
+    command.add_argument("--sample", metavar="HOSTS", type=int, default=12, help="sample a larger site; default: 12")
+    command.add_argument("--keep", action="store_true", help="leave the lab up")
+    command.add_argument("--folder", type=Path, help="where the lab keeps its files; default: .gpuyard/lab")
+    command.add_argument("--operator-chart", type=Path, metavar="PATH", help="the real chart, in place of the stand-in")
+    command.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
+
+
+def _add_manifests(command: argparse.ArgumentParser, purpose: str) -> None:
+    command.add_argument("--manifests", metavar="PATH", type=Path, nargs="+", action="extend", default=[], help=purpose)
 
 
 def _add_doctor(command: argparse.ArgumentParser) -> None:

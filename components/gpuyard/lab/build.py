@@ -1,8 +1,9 @@
 """Builds the twin of a site: its mirrors, hosts and surroundings. The cluster is left to `pulumi up`."""
 
+import re
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +14,6 @@ from gpuyard.lab.hardware import write_hardware
 from gpuyard.lab.hosts import HostKit
 from gpuyard.lab.mirror import (
     write_dra_chart,
-    write_image_archives,
     write_karpenter_chart,
     write_monitoring_charts,
     write_operator_chart,
@@ -23,6 +23,7 @@ from gpuyard.lab.project import write_project
 from gpuyard.lab.sandbox import Sandbox
 from gpuyard.lab.tools import Tools
 from gpuyard.lab.twin import Lab
+from gpuyard.render.rendering import Rendering
 from gpuyard.render.validation import check_document
 from gpuyard.site import Site, SiteError
 from gpuyard.site.findings import errors_in
@@ -30,13 +31,15 @@ from gpuyard.waiting import Failure, wait_for
 
 # As sandbox.sh sets it.
 _BRIDGE = "198.51.100.254"
+_NAMED_BALANCER = "198.51.100.253"
+_MODULE = (sys.executable, "-P", "-m")
 
 
 @contextmanager
 def empty_lab(folder: Path, project: Path, tools: Tools, with_hosts: bool = False, keep: bool = False) -> Iterator[Lab]:
     """Pulumi and the `project`, with no network. With `keep`, a lab that was not interrupted stays up."""
     if Lab.find(folder):
-        raise Failure(f"a lab is already running in {folder}. End it with `make lab-down`.")
+        raise Failure(f"a lab is already running in {folder}. End it with `gpuyard-lab down`.")
     if (folder / "sandbox").is_file():
         shutil.rmtree(folder)  # of a lab that was killed
     folder.mkdir(mode=0o700, parents=True)
@@ -55,65 +58,93 @@ def empty_lab(folder: Path, project: Path, tools: Tools, with_hosts: bool = Fals
 
 
 @contextmanager
-def twin_of(document: dict[str, Any], folder: Path, project: Path, tools: Tools, keep: bool = False) -> Iterator[Lab]:
-    rendering, findings = check_document(document, None)
-    if rendering is None or errors_in(findings):
-        raise SiteError(errors_in(findings))
-    site = rendering.site
-    with empty_lab(folder, project, tools, bool(site.hosts or site.machine_groups), keep) as lab:
-        _write_mirrors(folder / "mirror", site, tools)
-        if site.offline and site.rke2:
-            archives = {each.name for each in rendering.artifacts if each.name.endswith(".tar.zst")}
-            write_image_archives(folder / "mirror" / "rke2" / site.rke2.version, archives)
+def twin_of(
+    document: dict[str, Any],
+    folder: Path,
+    project: Path,
+    tools: Tools,
+    keep: bool = False,
+    others: Sequence[dict[str, Any]] = (),
+) -> Iterator[Lab]:
+    """It also has what the `others` need. Unless one of the sites has servers, the cluster is someone else's."""
+    renderings = [sound(each) for each in (document, *others)]
+    sites = [each.site for each in renderings]
+    with_hosts = any(site.control_plane for site in sites)
+    with empty_lab(folder, project, tools, with_hosts, keep) as lab:
+        for site in sites:
+            _write_mirrors(folder / "mirror", site, tools, _BRIDGE if with_hosts else "127.0.0.1")
         (folder / "hardware").mkdir()
-        write_hardware(folder / "hardware", rendering)
-        module = [sys.executable, "-P", "-m"]
-        if site.existing_cluster:
-            lab.spawn("cluster", *module, "gpuyard.lab.standins.managed_cluster", folder, site.existing_cluster.context)
-            log = (folder / "cluster.log").read_text
-            wait_for(
-                "the API server",
-                lambda: None if (folder / "kubeconfig").exists() else "starting",
-                120,
-                lambda _: None,
-                log,
-            )
-        else:
-            _boot_hosts(lab, site, tools)
-        runtime = "rancher" if site.distribution != "other" else "plain"
-        lab.spawn("controllers", *module, "gpuyard.lab.controllers", folder, runtime, _place_endpoint(lab, site))
+        write_hardware(folder / "hardware", renderings)
+        balanced = _place_endpoints(lab, sites) if with_hosts else []
+        if with_hosts:
+            _boot_hosts(lab, sites, tools)
+        elif cluster := sites[0].existing_cluster:
+            _start_their_cluster(lab, cluster.context)
+        runtime = "rancher" if sites[0].distribution != "other" else "plain"
+        lab.spawn("controllers", *_MODULE, "gpuyard.lab.controllers", folder, runtime, *balanced)
         yield lab
 
 
-def _place_endpoint(lab: Lab, site: Site) -> str:
-    """Its address, if the lab is to run a balancer there."""
-    endpoint = site.rke2.endpoint if site.rke2 else None
-    if endpoint is None or any(host.address == endpoint.address for host in site.hosts.values()):
-        return ""
-    lab.run("ip", "route" if endpoint.vip else "address", "add", f"{endpoint.address}/32", "dev", "lab")
-    return "" if endpoint.vip else endpoint.address
+def sound(document: dict[str, Any]) -> Rendering:
+    rendering, findings = check_document(document, None)
+    if rendering is None or errors_in(findings):
+        raise SiteError(errors_in(findings))
+    return rendering
 
 
-def _write_mirrors(mirror: Path, site: Site, tools: Tools) -> None:
+def _start_their_cluster(lab: Lab, context: str) -> None:
+    lab.spawn("cluster", *_MODULE, "gpuyard.lab.standins.managed_cluster", lab.folder, context)
+    ready, log = (lab.folder / "kubeconfig").exists, (lab.folder / "cluster.log").read_text
+    wait_for("the API server", lambda: None if ready() else "starting", 120, lambda _: None, log)
+
+
+def _place_endpoints(lab: Lab, sites: Sequence[Site]) -> list[str]:
+    """The addresses at which the lab is to run a balancer."""
+    taken = {host.address for site in sites for host in site.hosts.values()}
+    endpoints = {
+        site.rke2.endpoint.address: site.rke2.endpoint.vip for site in sites if site.rke2 and site.rke2.endpoint
+    }
+    balanced = set()
+    for address, vip in endpoints.items():
+        if not re.fullmatch(r"[\d.]+", address):
+            lab.run("tee", "--append", "/run/lab/names", stdin=f"{_NAMED_BALANCER} {address}\n")
+            balanced.add(_NAMED_BALANCER)
+        elif vip:
+            lab.run("ip", "route", "add", f"{address}/32", "dev", "lab")
+        elif address not in taken:
+            balanced.add(address)
+    for address in balanced:
+        lab.run("ip", "address", "add", f"{address}/32", "dev", "lab")
+    return sorted(balanced)
+
+
+def _write_mirrors(mirror: Path, site: Site, tools: Tools, controllers: str) -> None:
     write_operator_chart(mirror / "charts", site.operator.version)
     write_dra_chart(mirror / "charts", site.operator.dra.version)
-    if any(pool.gpu and pool.gpu.driver.source == "packages" for pool in site.node_pools.values()):
+    packages = any(pool.gpu and pool.gpu.driver.source == "packages" for pool in site.node_pools.values())
+    if packages and not (mirror / "nvidia").exists():
         write_nvidia_mirror(mirror / "nvidia")
     if (chart := site.karpenter.chart) and chart.name and chart.version:
         write_karpenter_chart(mirror / "charts", chart.name, chart.version, tools.karpenter_crds)
-    write_monitoring_charts(mirror / "charts", site.monitoring, "127.0.0.1" if site.existing_cluster else _BRIDGE)
+    write_monitoring_charts(mirror / "charts", site.monitoring, controllers)
     if site.rke2:
         write_rke2_release(mirror / "rke2", site.rke2.version)
 
 
-def _boot_hosts(lab: Lab, site: Site, tools: Tools) -> None:
-    kit, hosts = HostKit.of(lab.folder, tools), site.as_written.hosts
+def _boot_hosts(lab: Lab, sites: Sequence[Site], tools: Tools) -> None:
+    kit = HostKit.of(lab.folder, tools)
     kit.save()
     (lab.folder / "ssh").mkdir()
     (lab.folder / "ssh/known_hosts").touch()
     _make_key(lab, lab.folder / "ssh/key")
+    # Of two that have one address, the second takes a lost one's place, and is booted when that has gone.
+    hosts: dict[str, tuple[str, str]] = {}
+    for site in sites:
+        for name, host in site.as_written.hosts.items():
+            if host.state != "lost" and name not in (each for each, _ in hosts.values()):
+                hosts.setdefault(host.address, (name, site.ssh.user or "root"))
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda name: boot_host(lab, kit, name, hosts[name].address, site.ssh.user or "root"), hosts))
+        list(pool.map(lambda address: boot_host(lab, kit, hosts[address][0], address, hosts[address][1]), hosts))
 
 
 def boot_host(lab: Lab, kit: HostKit, name: str, address: str, user: str) -> None:

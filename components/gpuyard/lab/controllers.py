@@ -5,10 +5,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 
 from gpuyard.kube.api import Api
 from gpuyard.kube.kubeconfig import for_site
+from gpuyard.lab.overlay import CONTEXT
 from gpuyard.lab.standins.gpu_stack import GpuStack
 from gpuyard.lab.standins.monitoring import Monitoring
 from gpuyard.lab.standins.rke2.balancer import balance
@@ -25,10 +27,10 @@ _KWOK = [
 ]
 
 
-def main(folder: Path, runtime: str, balanced: str) -> None:
-    """`balanced` is the endpoint, where that is a balancer's address."""
-    for port in (API_PORT, SUPERVISOR_PORT) if balanced else ():
-        balance(balanced, port, _servers)
+def main(folder: Path, runtime: str, *balanced: str) -> None:
+    """`balanced` are the endpoints that are a balancer's addresses."""
+    for address, port in product(balanced, (API_PORT, SUPERVISOR_PORT)):
+        balance(address, port, _servers)
     kubeconfig = folder / "kubeconfig"
     while not kubeconfig.exists():
         _borrow_kubeconfig(kubeconfig)
@@ -68,7 +70,7 @@ def _borrow_kubeconfig(target: Path) -> None:
     """From the first server that has one, straight off its disk. It leads to whichever server answers."""
     for admin in _HOSTS.glob("*/root/etc/rancher/rke2/rke2.yaml"):
         balance("127.0.0.1", API_PORT, _servers)
-        target.with_suffix(".new").write_text(for_site(admin.read_text(), "lab", f"https://127.0.0.1:{API_PORT}"))
+        target.with_suffix(".new").write_text(for_site(admin.read_text(), CONTEXT, f"https://127.0.0.1:{API_PORT}"))
         target.with_suffix(".new").replace(target)
         return
 

@@ -2,17 +2,15 @@
 
 import json
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from gpuyard.lab.apt_repositories import write_debian_repository
+from gpuyard.lab.cloud import offered, types_of
 from gpuyard.lab.driver_files import PREINSTALLED, kernel, module_line, preinstalled_driver, write_files
 from gpuyard.lab.tools import SCRIPTS
 from gpuyard.render.rendering import Rendering
-from gpuyard.site import Gpus, Host, Site
-from gpuyard.site.gpus import card_count
-from gpuyard.site.labels import GPU_RESOURCE
+from gpuyard.site import Gpus, Host, NodePool
 
 _DRIVER_FILE = "root/opt/lab/proc-driver/nvidia/version"
 _HOSTS = Path("/run/lab/hosts")
@@ -29,30 +27,36 @@ _PRODUCTS = {
 }
 
 
-def write_hardware(folder: Path, rendering: Rendering) -> None:
-    """`machines/NAME` for each host and existing node; `types/NAME` for each instance type."""
-    site = rendering.site
-    for name, host in site.as_written.hosts.items():
-        # A free host is made as the pool that would take it needs it.
-        pools = (pool for pool in site.node_pools.values() if pool.hosts and pool.hosts.selector is not None)
-        matching = (pool for pool in pools if pool.hosts and (pool.hosts.selector or {}).items() <= host.labels.items())
-        its = site.node_pools.get(rendering.selection.pool_of.get(name, "")) or next(matching, None)
-        write_host(folder / "machines" / name, host, its.gpu.driver.source if its and its.gpu else None)
-    for name, pool in site.node_pools.items():
-        preinstalled = bool(pool.gpu and pool.gpu.driver.source == "preinstalled")
-        for node in existing_nodes(name) if pool.nodes else ():
-            _write_cards(folder / "machines" / node, pool.nodes.gpus if pool.nodes else (), preinstalled)
-        for type_name in pool.karpenter.instance_types if pool.karpenter else ():
-            if known := site.catalog.instance_types.get(type_name):
-                _write_cards(folder / "types" / type_name, known.gpus, preinstalled)
-    (folder / "instance-types.json").write_text(json.dumps(_instance_types(site)))
-    nodes = {
-        node: pool.nodes.selector
-        for name, pool in site.node_pools.items()
-        if pool.nodes
-        for node in existing_nodes(name)
-    }
-    (folder / "existing-nodes.json").write_text(json.dumps({"system-1": {}} | nodes))
+def write_hardware(folder: Path, renderings: Sequence[Rendering]) -> None:
+    """`machines/NAME` for each host and existing node; `types/NAME` for each instance type. The first site wins."""
+    nodes: dict[str, dict[str, str]] = {}
+    for rendering in renderings:
+        site = rendering.site
+        for name, host in site.as_written.hosts.items():
+            if not (folder / "machines" / name).exists():
+                write_host(folder / "machines" / name, host, _driver_of(name, host, rendering))
+        for name, pool in site.node_pools.items():
+            cards = {folder / "types" / key: each.gpus for key, each in types_of(site, name).items()}
+            if source := pool.nodes:
+                cards |= {folder / "machines" / node: source.gpus or _one_card(pool) for node in existing_nodes(name)}
+                nodes = dict.fromkeys(existing_nodes(name), source.selector) | nodes
+            for machine in (machine for machine in cards if not machine.exists()):
+                _write_cards(machine, cards[machine], bool(pool.gpu and pool.gpu.driver.source == "preinstalled"))
+    (folder / "instance-types.json").write_text(json.dumps(offered([each.site for each in renderings])))
+    (folder / "existing-nodes.json").write_text(json.dumps(nodes))
+
+
+def _driver_of(name: str, host: Host, rendering: Rendering) -> str | None:
+    """A free host is made as the pool that would take it needs it."""
+    pools = rendering.site.node_pools
+    selecting = (pool for pool in pools.values() if pool.hosts and pool.hosts.selector is not None)
+    matching = (pool for pool in selecting if pool.hosts and (pool.hosts.selector or {}).items() <= host.labels.items())
+    its = pools.get(rendering.selection.pool_of.get(name, "")) or next(matching, None)
+    return its.gpu.driver.source if its and its.gpu else None
+
+
+def _one_card(pool: NodePool) -> tuple[Gpus, ...]:
+    return (Gpus(model="l4"),) if pool.gpu else ()
 
 
 def existing_nodes(pool: str) -> list[str]:
@@ -112,27 +116,3 @@ def _write_cards(machine: Path, cards: Iterable[Gpus], preinstalled: bool) -> No
         write_files(machine / "pci" / f"0000:{slot + 1:02x}:00.0", {name: f"{text}\n" for name, text in facts.items()})
     if preinstalled:
         write_files(machine, {_DRIVER_FILE: module_line(PREINSTALLED)})
-
-
-def _instance_types(site: Site) -> list[dict[str, Any]]:
-    where = {"karpenter.sh/capacity-type": "on-demand", "topology.kubernetes.io/zone": "lab"}
-    offering = {
-        "Price": 1,
-        "Available": True,
-        "Requirements": [{"key": k, "operator": "In", "values": [v]} for k, v in where.items()],
-    }
-    return [
-        {
-            "name": name,
-            "architecture": "amd64",
-            "operatingSystems": ["linux"],
-            "resources": {
-                "cpu": size.cpu,
-                "memory": size.memory,
-                "pods": "110",
-                GPU_RESOURCE: str(card_count(size.gpus)),
-            },
-            "offerings": [offering],
-        }
-        for name, size in site.catalog.instance_types.items()
-    ]

@@ -1,32 +1,27 @@
-"""The gpuyard-lab command, which the Makefile calls."""
+"""The gpuyard-lab command: the lab's tools, and a lab that was kept."""
 
 import argparse
 import signal
 import sys
 from pathlib import Path
 
-from gpuyard.lab.demo import run_demo
 from gpuyard.lab.tools import SCRIPTS, install_tools
-from gpuyard.lab.twin import Lab
+from gpuyard.lab.twin import LAB_FOLDER, Lab
 from gpuyard.site import SiteError
 from gpuyard.site.source import project_folder
 from gpuyard.waiting import Failure
 
 
 def main() -> int:
-    project = project_folder(Path.cwd())
-    parser = _parser(project / ".gpuyard" / "lab")
-    given = parser.parse_args()
+    given = _parser(project_folder(Path.cwd()) / LAB_FOLDER).parse_args()
     folder = given.folder.resolve()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     try:
-        if given.verb == "demo":
-            run_demo(project, folder, given.keep, given.operator_chart)
-        elif given.verb == "tools":
+        if given.verb == "tools":
             install_tools()
         elif (lab := Lab.find(folder)) is None:
-            print("No lab is running. `make demo KEEP=1` starts one.", file=sys.stderr)
+            print("No lab is running. `gpuyard rehearse SITE --keep` starts one.", file=sys.stderr)
             return int(given.verb == "run")
         elif given.verb == "down":
             lab.remove()
@@ -47,9 +42,6 @@ def _parser(folder: Path) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="gpuyard-lab", description="A throwaway twin of a site on this machine.")
     parser.add_argument("--folder", type=Path, default=folder, help="where the lab keeps its files")
     verbs = parser.add_subparsers(dest="verb", required=True, metavar="COMMAND")
-    demo = verbs.add_parser("demo", help="build the local stack in a lab, and run pods on it")
-    demo.add_argument("--keep", action="store_true", help="leave the lab up")
-    demo.add_argument("--operator-chart", type=Path, metavar="PATH", help="the real chart, in place of the stand-in")
     verbs.add_parser("tools", help="fill the cache")
     run = verbs.add_parser("run", help="run a command, or a shell, in a lab that was kept")
     run.add_argument("--host", help="as root on this host")

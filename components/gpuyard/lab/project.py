@@ -1,15 +1,12 @@
 """The lab's copy of the Pulumi project: the same program, with a backend, plugins and logins of its own."""
 
-import copy
 import os
 import shutil
 import sys
 from pathlib import Path
-from typing import Any
 
 from gpuyard.lab.tools import SCRIPTS, Tools, plugin_folder
 
-_PLATFORM = "gpuyard.lab.platform.LabPlatform"
 _PROJECT_FILES = ("Pulumi.yaml", "__main__.py", "policies/PulumiPolicy.yaml", "policies/__main__.py")
 
 
@@ -48,35 +45,3 @@ def environment(folder: Path) -> dict[str, str]:
         "PULUMI_SKIP_UPDATE_CHECK": "true",
         "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
     }
-
-
-def overlaid(site: dict[str, Any]) -> dict[str, Any]:
-    """The site with the lab's mirrors, logins and platform, through keys that any offline site uses."""
-    if "existingCluster" in site:
-        cluster = {key: value for key, value in site["existingCluster"].items() if key != "kubeconfig"}
-        return site | {"existingCluster": cluster, "mirrors": {"charts": {"path": "../mirror/charts"}}}
-    user = (site.get("ssh") or {}).get("user", "root")
-    drivers = (((pool or {}).get("gpu") or {}).get("driver") or {} for pool in (site.get("nodePools") or {}).values())
-    packages = any(driver.get("source") == "packages" for driver in drivers)
-    return _on_the_labs_platform(site) | {
-        "ssh": {"user": user, "keyFile": "../ssh/key", "knownHostsFile": "../ssh/known_hosts"},
-        "hosts": {name: _without_login(host) for name, host in (site.get("hosts") or {}).items()},
-        "mirrors": {"rke2": {"path": "../mirror/rke2"}, "charts": {"path": "../mirror/charts"}}
-        | ({"nvidiaPackages": {"path": "../mirror/nvidia"}} if packages else {}),
-    }
-
-
-def _on_the_labs_platform(site: dict[str, Any]) -> dict[str, Any]:
-    if not site.get("machineProviders"):
-        return site
-    site = copy.deepcopy(site)
-    for name, provider in site["machineProviders"].items():
-        site["machineProviders"][name] = {"custom": {"platform": _PLATFORM}, "network": provider["network"]}
-    for owner in (site.get("controlPlane"), *(site.get("nodePools") or {}).values()):
-        if owner and owner.get("machines"):
-            owner["machines"] = _without_login(owner["machines"])
-    return site
-
-
-def _without_login(owner: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in owner.items() if key != "ssh"}

@@ -13,7 +13,11 @@ from gpuyard.lab.project import environment
 from gpuyard.lab.sandbox import Sandbox
 from gpuyard.lab.tools import SCRIPTS
 from gpuyard.site.extends import SITE_KEY
+from gpuyard.site.source import SECRETS_KEY
 from gpuyard.waiting import Failure
+
+# In a project.
+LAB_FOLDER = Path(".gpuyard", "lab")
 
 Command = Sequence[str | Path]
 
@@ -74,6 +78,9 @@ class Lab:
         settings = (yaml.safe_load(file.read_text()) if file.exists() else None) or {}
         settings["config"] = (settings.get("config") or {}) | {SITE_KEY: json.loads(json.dumps(site))}
         file.write_text(yaml.safe_dump(settings, sort_keys=False))
+
+    def set_secret(self, name: str, value: str) -> None:
+        self.run("pulumi", "config", "set", "--secret", "--path", f"{SECRETS_KEY}[{json.dumps(name)}]", stdin=value)
 
     def remove(self) -> None:
         self.sandbox.stop()

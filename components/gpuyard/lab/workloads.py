@@ -8,6 +8,7 @@ from gpuyard.lab.twin import Lab
 from gpuyard.site.labels import GPU_RESOURCE
 from gpuyard.waiting import wait_for
 
+NAMESPACE = "rehearsal"
 # Every RKE2 node has it.
 _IMAGE = "rancher/mirrored-pause:3.6"
 
@@ -20,12 +21,28 @@ def start_pod(
     claim: dict[str, str] | None = None,
 ) -> None:
     """With a pool's `placement`, from the stack's outputs, it asks for one `gpu`, or for the `claim`."""
-    resources = {"limits": {gpu: "1"}} if placement and gpu else {"requests": {"cpu": "100m"}}
-    spec = {"containers": [{"name": "job", "image": _IMAGE, "resources": resources}], **(placement or {})}
+    manifest = pod(name, placement or {}, gpu if placement else None)
     if claim:
+        spec = manifest["spec"]
         spec["resourceClaims"], spec["containers"][0]["resources"] = [claim], {"claims": [{"name": claim["name"]}]}
-    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
-    lab.run("kubectl", "create", "--filename=-", stdin=json.dumps(pod))
+    lab.run("kubectl", "create", "--filename=-", stdin=json.dumps(manifest))
+
+
+def pod(name: str, placement: dict[str, Any], gpu: str | None = None) -> dict[str, Any]:
+    resources = {"limits": {gpu: "1"}} if gpu else {"requests": {"cpu": "100m"}}
+    spec = {"containers": [{"name": "job", "image": _IMAGE, "resources": resources}], **placement}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
+
+
+def own_namespace(lab: Lab) -> None:
+    """For the lab's own pods, which a hardened site would refuse elsewhere."""
+    metadata = {"name": NAMESPACE, "labels": {"pod-security.kubernetes.io/enforce": "privileged"}}
+    items = [
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata},
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default", "namespace": NAMESPACE}},
+    ]
+    listing = {"apiVersion": "v1", "kind": "List", "items": items}
+    lab.run("kubectl", "apply", "--server-side", "--filename=-", stdin=json.dumps(listing))
 
 
 def node_of(lab: Lab, pod: str) -> dict[str, Any]:

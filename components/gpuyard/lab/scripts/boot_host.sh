@@ -11,7 +11,7 @@ mount -t overlay lab -o "lowerdir=$image,upperdir=$host/upper,workdir=$host/work
 cp -r --preserve=mode "$files/root/." "$root"
 echo "$address" >"$host/address"
 echo "$name" >"$root/etc/hostname"
-echo "127.0.0.1 localhost $name" >"$root/etc/hosts"
+sed "1s/$/ $name/" /run/lab/names >"$root/etc/hosts"
 echo "/opt/lab/proc-driver /proc/driver none bind 0 0" >"$root/etc/fstab"
 echo "AuthorizedKeysFile /etc/ssh/authorized_keys" >"$root/etc/ssh/sshd_config.d/lab.conf"
 if [[ $user != root ]]; then

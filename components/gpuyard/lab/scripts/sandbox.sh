@@ -31,6 +31,8 @@ if [[ $with_hosts == yes ]]; then
   chmod 755 "$group"
   mkdir /run/lab
   ln -s "$group" /run/lab/cgroup
+  echo "127.0.0.1 localhost" >/run/lab/names
+  mount --bind /run/lab/names /etc/hosts
   ip link add lab type bridge
   ip address add 198.51.100.254/32 dev lab
   ip link set lab up

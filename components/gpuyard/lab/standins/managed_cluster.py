@@ -4,10 +4,19 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 from gpuyard.lab.standins.rke2.api import Client, node_manifest
 from gpuyard.lab.standins.rke2.pki import Pki
 from gpuyard.lab.standins.rke2.pods import FRUGAL, control_plane, etcd
+
+
+def their_nodes(folder: Path) -> list[dict[str, Any]]:
+    labels = {"system-1": {}} | json.loads((folder / "hardware" / "existing-nodes.json").read_text())
+    nodes = [node_manifest(name, "192.0.2.1", "amd64", "v1.34.3", its, []) for name, its in labels.items()]
+    for node in nodes:
+        node["metadata"]["annotations"] = {"kwok.x-k8s.io/node": "fake"}
+    return nodes
 
 
 def main(folder: Path, context: str) -> None:
@@ -23,9 +32,7 @@ def main(folder: Path, context: str) -> None:
     processes = [subprocess.Popen(["env", *FRUGAL, *command]) for command in commands]
     client = Client(pki)
     client.await_ready()
-    for name, labels in json.loads((folder / "hardware" / "existing-nodes.json").read_text()).items():
-        node = node_manifest(name, "192.0.2.1", "amd64", "v1.34.3", labels, [])
-        node["metadata"]["annotations"] = {"kwok.x-k8s.io/node": "fake"}
+    for node in their_nodes(folder):
         client.request("POST", "/api/v1/nodes", node)
     (folder / "kubeconfig").hardlink_to(admin)
     processes[0].wait()

@@ -1,0 +1,112 @@
+"""What a rehearsal runs, and how it judges what it saw."""
+
+import random
+
+import pytest
+
+from gpuyard.lab.overlay import self_contained
+from gpuyard.lab.rehearsal.sample import sampled, size_of
+from gpuyard.lab.rehearsal.watch import compared
+from gpuyard.site.findings import errors_in
+from support.machines import APPS, vm_site
+from support.rehearsals import rehearse, saved
+from support.sites import REMOVE, ROOT, edited, local, rendered, stack
+from support.stack_model import Stack
+
+STACKS = [file.name.split(".")[1] for file in sorted(ROOT.glob("stacks/Pulumi.*.yaml"))]
+TRAINING = "nodePools.training"
+
+
+def large(name="local", rack="a", edits=None):
+    cards = {"kind": "metal", "labels": {"rack": rack}, "gpus": {"model": "l40s", "count": 4}}
+    hosts = {f"hosts.more-{n:03}": cards | {"address": f"203.0.113.{n}"} for n in range(1, 101)}
+    return stack(name, hosts | (edits or {}))
+
+
+@pytest.mark.parametrize("name", STACKS)
+def test_an_overlay_lists_all_that_it_changes(name):
+    site = stack(name)
+    overlay = self_contained(site)
+    assert site == stack(name)
+    differing = {key for key in site.keys() | overlay.site.keys() if site.get(key) != overlay.site.get(key)}
+    assert differing == {key.partition(".")[0] for key in overlay.changes}
+    before, after = rendered(site), rendered(overlay.site)
+    assert (after.host_pools, after.gpus.sharing) == (before.host_pools, before.gpus.sharing)
+    assert all(node.ssh.key_file == "../ssh/key" and not node.ssh.jump_hosts for node in after.nodes.values())
+
+
+def test_a_small_site_is_not_sampled():
+    assert sampled([local()], 12) == [local()]
+
+
+def test_a_sample_has_every_server_and_each_kind_of_worker():
+    (sample,) = sampled([large(edits={f"{TRAINING}.hosts.replicas": 90})], 12)
+    members = sorted(rendered(sample).nodes)
+    assert members == ["app-1", "cp-1", "cp-2", "cp-3", "gpu-01", "gpu-02", "more-001", "more-002"]
+
+
+def test_a_sample_has_room_for_the_services():
+    (sample,) = sampled(
+        [
+            large(
+                "production", "b", {"inferenceServices.chat.autoscaling": REMOVE, "inferenceServices.chat.replicas": 20}
+            )
+        ],
+        12,
+    )
+    assert 5 <= len(rendered(sample).selection.hosts_of("inference")) <= 10
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"), [(40, 40, [2, 2]), (40, 39, [3, 2]), (30, 40, [2, 4]), (40, 0, [2, 0])]
+)
+def test_a_sample_of_machines_grows_and_shrinks_as_the_site_does(old, new, expected):
+    rest = {f"{APPS}.addresses": "192.0.2.40-192.0.2.99", "nodePools.all.hosts.names": ["cp-2"]}
+    samples = sampled([vm_site(rest | {f"{APPS}.replicas": count}) for count in (old, new)], 12)
+    assert [each["nodePools"]["apps"]["machines"]["replicas"] for each in samples] == expected
+
+
+def kinds_of_change(old, new):
+    plan = Stack(old).plan(new)
+    assert errors_in(plan.findings) == []
+    joining = plan.nodes.keys() - rendered(old).nodes.keys()
+    return bool(joining), bool(plan.roll), bool(plan.absent), set(plan.dead)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_sample_keeps_each_kind_of_change(seed):
+    dice, old = random.Random(seed), large(edits={f"{TRAINING}.hosts.replicas": 50})
+    edits = {f"hosts.more-{dice.randint(1, 99):03}.{key}": value for key, value in (("state", "lost"), ("revision", 1))}
+    new = edited(old, edits | {f"{TRAINING}.hosts.replicas": dice.choice([45, 50, 55])})
+    samples = sampled([old, new], 12)
+    assert size_of(samples) <= 14
+    assert kinds_of_change(*samples) == kinds_of_change(old, new)
+
+
+@pytest.mark.parametrize(
+    ("actions", "certain", "seen", "agrees"),
+    [
+        (["drain", "restart"], True, {"drain", "restart"}, True),
+        (["drain", "restart"], True, {"restart"}, False),
+        (["drain", "restart"], True, {"drain", "restart", "reboot"}, False),
+        (["drain", "restart", "may-reboot"], True, {"drain", "restart", "reboot"}, True),
+        (["drain", "layout"], False, set(), True),
+        ([], True, {"restart"}, False),
+    ],
+)
+def test_what_was_seen_is_held_against_the_plan(actions, certain, seen, agrees):
+    disruption = {"waves": [[{"name": "gpu-01", "actions": actions, "certain": certain}]], "sideEffects": []}
+    assert [row.agrees for row in compared(disruption, {"gpu-01": seen})] == [agrees]
+
+
+@pytest.mark.parametrize(
+    ("edits", "said"),
+    [
+        ({"hosts.gpu-01": REMOVE}, "would refuse this change"),
+        ({"rke2.cni": "cillium"}, "would refuse this change"),
+        ({f"{TRAINING}.prepare.scripts": ["missing.sh"]}, "the script missing.sh cannot be read"),
+    ],
+)
+def test_no_lab_is_started_for_what_cannot_run(tmp_path, edits, said):
+    old, new = saved(local(), tmp_path / "old.yaml"), saved(local(edits), tmp_path / "new.yaml")
+    assert said in rehearse(tmp_path, new, "--from", old)["error"]
