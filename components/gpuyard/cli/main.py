@@ -9,8 +9,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from gpuyard.cli import artifacts, check, doctor, importing, kubeconfig, render, restore, rotate, snapshot, teardown
-from gpuyard.cli.planning import command as planning
+from gpuyard import cli
 from gpuyard.site import SiteError
 from gpuyard.site.fields import seconds
 from gpuyard.waiting import Failure
@@ -39,11 +38,11 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     checking = commands.add_parser("check", help="report every fault of a site, offline")
-    checking.set_defaults(run=lambda given: check.run(given.site, given.json, given.previous, given.manifests))
+    checking.set_defaults(run=lambda given: cli.check.run(given.site, given.json, given.previous, given.manifests))
     checking.add_argument("--previous", metavar="SITE", help="also judge the change from this site, taken as live")
     _add_manifests(checking, "files or folders to judge too")
     rendering = commands.add_parser("render", help="print the RKE2 configs, Helm values and manifests, offline")
-    rendering.set_defaults(run=lambda given: render.run(given.site, given.json))
+    rendering.set_defaults(run=lambda given: cli.render.run(given.site, given.json))
     for command in (checking, rendering):
         command.add_argument("site", metavar="SITE", help=_SITE)
         command.add_argument("--json", action="store_true", help="print JSON")
@@ -52,9 +51,9 @@ def _parser() -> argparse.ArgumentParser:
     access = commands.add_parser("kubeconfig", help="merge the cluster's kubeconfig into yours, under the site's name")
     access.set_defaults(
         run=lambda given: (
-            kubeconfig.print_for_argocd(given.site)
+            cli.kubeconfig.print_for_argocd(given.site)
             if given.argocd
-            else kubeconfig.run(given.site, given.output, given.force)
+            else cli.kubeconfig.run(given.site, given.output, given.force)
         )
     )
     access.add_argument("site", metavar="SITE", help=_STACK)
@@ -70,7 +69,7 @@ def _parser() -> argparse.ArgumentParser:
     reading = commands.add_parser(
         "import", help="print a site from an Ansible inventory, a TOML catalogue or NodePools"
     )
-    reading.set_defaults(run=lambda given: importing.run(given.file, given.cluster))
+    reading.set_defaults(run=lambda given: cli.importing.run(given.file, given.cluster))
     reading.add_argument("file", metavar="FILE", type=Path)
     reading.add_argument("--cluster", metavar="NAME", help="the site's name, and which cluster of several to take")
     _add_doctor(commands.add_parser("doctor", help="name the first broken layer of each node, and the remedy"))
@@ -80,7 +79,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _add_artifacts(command: argparse.ArgumentParser) -> None:
-    command.set_defaults(run=lambda given: artifacts.run(given.site, given.form or "text"))
+    command.set_defaults(run=lambda given: cli.artifacts.run(given.site, given.form or "text"))
     command.add_argument("site", metavar="SITE", help=_SITE)
     either = command.add_mutually_exclusive_group()
     either.add_argument("--json", dest="form", action="store_const", const="json", help="print JSON")
@@ -91,13 +90,13 @@ def _add_artifacts(command: argparse.ArgumentParser) -> None:
 
 def _add_planning(add: Callable[..., argparse.ArgumentParser]) -> None:
     previewing = add("plan", help="preview with the policy pack, and say what it does to running nodes and GPUs")
-    previewing.set_defaults(run=lambda given: planning.plan(given.site, given.live, given.form or "text"))
+    previewing.set_defaults(run=lambda given: cli.planning.plan(given.site, given.live, given.form or "text"))
     previewing.add_argument("--live", action="store_true", help="also probe the hosts, and fail on drift")
     either = previewing.add_mutually_exclusive_group()
     either.add_argument("--json", dest="form", action="store_const", const="json", help="print JSON")
     either.add_argument("--markdown", dest="form", action="store_const", const="markdown", help="for a pull request")
     updating = add("up", help="show the plan, and run `pulumi up` with the policy pack")
-    updating.set_defaults(run=lambda given: planning.up(given.site, given.yes))
+    updating.set_defaults(run=lambda given: cli.planning.up(given.site, given.yes))
     updating.add_argument("-y", "--yes", action="store_true", help="show no plan, and do not ask")
     for command in (previewing, updating):
         command.add_argument("site", metavar="SITE", help=_STACK)
@@ -130,9 +129,9 @@ def _add_doctor(command: argparse.ArgumentParser) -> None:
     def run(given: argparse.Namespace) -> int:
         if (given.smoke_image or given.smoke_timeout) and not given.smoke:
             command.error("--smoke-image and --smoke-timeout go with --smoke")
-        smoke = doctor.Smoke(given.smoke_image, given.smoke_timeout or 900) if given.smoke else None
+        smoke = cli.doctor.Smoke(given.smoke_image, given.smoke_timeout or 900) if given.smoke else None
         bundle = Path(f"gpuyard-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.tar.gz") if given.bundle is True else given.bundle
-        return doctor.run(given.site, given.json, smoke, bundle)
+        return cli.doctor.run(given.site, given.json, smoke, bundle)
 
     command.set_defaults(run=run)
     command.add_argument("site", metavar="SITE", help=_SITE)
@@ -161,23 +160,23 @@ def _add_day_two(add: Callable[..., argparse.ArgumentParser]) -> None:
     for command in (restoring, removing):
         command.add_argument("--confirm", metavar="NAME", help="the site's name, in place of the question")
 
-    saving.set_defaults(run=lambda given: snapshot.run(given.site, None if given.list else given.name, given.json))
+    saving.set_defaults(run=lambda given: cli.snapshot.run(given.site, None if given.list else given.name, given.json))
     either = saving.add_mutually_exclusive_group()
     either.add_argument("--name", default="on-demand", help="the start of its name")
     either.add_argument("--list", action="store_true", help="take none; list them")
     saving.add_argument("--json", action="store_true", help="print JSON")
 
-    restoring.set_defaults(run=lambda given: restore.run(given.site, given.snapshot, given.s3, given.confirm))
+    restoring.set_defaults(run=lambda given: cli.restore.run(given.site, given.snapshot, given.s3, given.confirm))
     either = restoring.add_mutually_exclusive_group(required=True)
     either.add_argument("snapshot", metavar="SNAPSHOT", nargs="?", help="its name, or a file on this machine")
     either.add_argument("--finish", action="store_true", help="only bring the stack in line with a restore")
     restoring.add_argument("--s3", action="store_true", help="take it from snapshots.s3")
 
-    rotating.set_defaults(run=lambda given: rotate.run(given.site, given.what, given.yes))
+    rotating.set_defaults(run=lambda given: cli.rotate.run(given.site, given.what, given.yes))
     rotating.add_argument("what", choices=("certificates", "tokens"))
     rotating.add_argument("-y", "--yes", action="store_true", help="do not ask after the preview")
 
-    removing.set_defaults(run=lambda given: teardown.run(given.site, given.confirm, given.leave_karpenter_nodes))
+    removing.set_defaults(run=lambda given: cli.teardown.run(given.site, given.confirm, given.leave_karpenter_nodes))
     removing.add_argument(
         "--leave-karpenter-nodes", action="store_true", help="for a cluster whose Karpenter no longer works"
     )
