@@ -3,14 +3,16 @@ BIN := .venv/bin
 DEMO := $(if $(filter 0,$(shell id -u)),local,tests/lab/rootless_site.yaml)
 ALONE := tests/lab/test_leaves_nothing.py
 STORIES := tests/lab/test_day_two.py tests/lab/test_recovery.py
-SLOW := $(patsubst %,tests/lab/test_%.py,others_cluster plan reference_site)
+SLOW := $(patsubst %,tests/lab/test_%.py,libvirt machines others_cluster plan reference_site rehearsed_changes hardened_site karpenter_join)
 LONGEST_FIRST := $(patsubst %,tests/lab/test_%.py,day_two demo gpu_pools shared_gpus services existing_cluster hosts)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
 .PHONY: setup demo lab-shell lab-down test stories lint generated
 .NOTPARALLEL:
 
+# EXTRAS names the VM platforms that your sites use, as in EXTRAS=vsphere,openstack.
 setup: .venv/.product
+	$(if $(EXTRAS),@$(INSTALL) '.[$(EXTRAS)]')
 
 demo: .venv/.lab
 	@test $(DEMO) = local || echo "Without root there are no hosts, so this is an existing-cluster site."
@@ -63,5 +65,5 @@ $(BIN)/pip:
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing gpuyard, its lab and the linters into .venv: under a minute."
 	@# Apart, for mypy and the tests: Pulumi wants the plugin of every SDK in .venv, whether or not a site uses it.
-	@$(filter-out --editable,$(INSTALL)) --no-deps --upgrade --target .venv/sdks pulumi-openstack pulumi-vcd pulumi-vsphere
+	@$(filter-out --editable,$(INSTALL)) --no-deps --upgrade --target .venv/sdks pulumi-openstack pulumi-vcd pulumi-vsphere pulumi-yandex
 	@$(INSTALL) '.[lab,dev]' && touch $@ .venv/.lab .venv/.product

@@ -31,6 +31,8 @@ jobs:
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
+        env:
+          EXTRAS: ${{ vars.GPUYARD_EXTRAS }}
       - name: Fetch the branch as it is now
         if: inputs.verb == 'up'
         uses: actions/checkout@v6

@@ -84,8 +84,7 @@ def test_a_launched_machine_registers_as_karpenter_requires(host_tools, tmp_path
 
         wait_for("its Node", lambda: None if STRANGER in nodes_by_name(lab) else "absent", 60, print, str)
         node = nodes_by_name(lab)[STRANGER]
-        drop_in = lab.on_host(STRANGER, "cat", "/etc/rancher/rke2/config.yaml.d/60-gpuyard-provider-id.yaml")
-        assert drop_in == 'kubelet-arg+: ["provider-id=proxmox://ams/104"]\n'
+        assert node["spec"]["providerID"] == "proxmox://ams/104"
         assert {"key": "karpenter.sh/unregistered", "effect": "NoExecute"} in node["spec"]["taints"]
         assert node["metadata"]["labels"]["gpuyard.io/pool"] == "burst"
         lab.on_host(STRANGER, "test", "-e", "/run/own")

@@ -59,7 +59,7 @@ def check_types(value, kind, place):
         require(whole or type(value) is kind, f"{place} is no {kind.__name__}")
 
 
-class _Platform:
+class MockedPlatform:
     package: str
 
     def __init__(self):
@@ -91,7 +91,7 @@ def _named(name, among, what):
     return {"id": f"{what}:{name}"}
 
 
-class Vcenter(_Platform):
+class Vcenter(MockedPlatform):
     package = "vsphere"
 
     def __init__(self):
@@ -156,7 +156,7 @@ class Vcenter(_Platform):
         require(len(set(rule["virtualMachineIds"])) > 1 and rule["computeClusterId"] == "cluster:main", "invalid rule")
 
 
-class Cloud(_Platform):
+class Cloud(MockedPlatform):
     package = "openstack"
     PROJECT_ID = "0123456789abcdef0123456789abcdef"
 
@@ -245,7 +245,7 @@ class Cloud(_Platform):
             require(flavour["disk"], "Only volume-backed servers are allowed for flavors with zero disk")
 
 
-class Director(_Platform):
+class Director(MockedPlatform):
     package = "vcd"
 
     def __init__(self):

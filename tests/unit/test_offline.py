@@ -8,13 +8,11 @@ import pytest
 import yaml
 
 from gpuyard.cli.main import main
-from gpuyard.host import install, packages
 from gpuyard.lab.overlay import overlaid
-from gpuyard.render.artifacts import NVIDIA_REPOSITORIES, release_files, repository_files
+from gpuyard.render.artifacts import NVIDIA_REPOSITORIES
 from gpuyard.render.chart_images import ChartContents, images_of
 from gpuyard.render.images import Image, pulled_from
 from gpuyard.site import Registry
-from gpuyard.site.systems import PACKAGING
 from support.sites import REMOVE, SHARED, edited, findings, local, needs_shared, rendered, stack
 
 VERSION = "v1.35.7+rke2r1"
@@ -215,13 +213,6 @@ def test_each_architecture_gets_its_files_and_packages(listed):
         f"{toolkit}/stable/rpm/aarch64": "https://files.example.com/nvidia/libnvidia-container/stable/rpm/aarch64",
         f"{toolkit}/stable/deb/amd64": "https://files.example.com/nvidia/libnvidia-container/stable/deb/amd64",
     }
-
-
-def test_the_list_names_what_a_host_asks_for():
-    node = rendered(MIRRORED).nodes["gpu-11"]
-    assert install._release_files(node) == release_files(node.arch)
-    assert packages._UPSTREAM == NVIDIA_REPOSITORIES
-    assert all(packages._mirror_files(node, each) == repository_files(node.arch, each) for each in PACKAGING.values())
 
 
 def test_the_drivers_image_is_listed_for_each_pools_version_and_system(listed):

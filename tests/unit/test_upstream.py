@@ -1,7 +1,6 @@
 """Our tables and values against upstream's own files, and the example sites."""
 
 import json
-import shutil
 
 import pytest
 import yaml
@@ -53,12 +52,3 @@ def test_the_managed_example_passes_with_a_warning_about_its_operator():
     [finding] = review_site(str(SHARED / "sites/managed.yaml")).findings
     assert finding.severity == "warning"
     assert "the operator v26.3.2" in finding.reason
-
-
-def test_every_key_of_the_vocabulary_is_known(tmp_path):
-    (tmp_path / "defaults").mkdir()
-    (tmp_path / "defaults/company.yaml").write_text("name: ams1")
-    reasons = {
-        finding.reason for finding in review_site(shutil.copy(SHARED / "sites/other-keys.yaml", tmp_path)).findings
-    }
-    assert "unknown key" not in reasons

@@ -10,6 +10,7 @@ from gpuyard.host.facts import Facts
 from gpuyard.host.files import upload_file
 from gpuyard.host.proxy import Route
 from gpuyard.host.shell import Shell
+from gpuyard.render.downloads import release_files
 from gpuyard.render.nodes import WantedNode
 from gpuyard.waiting import Report
 
@@ -22,14 +23,16 @@ def install_faults(node: WantedNode, facts: Facts) -> Iterator[Fault]:
         reason = "its RKE2 is from RPMs, which gpuyard's tarball cannot go over"
         remedy = "Give it hold: true for now; or let it leave with state: absent, and join it again"
         yield Fault("rpm-install", reason, remedy)
-    if (folder := _local_folder(node)) and (missing := [f for f in _release_files(node) if not (folder / f).is_file()]):
+    if (folder := _local_folder(node)) and (
+        missing := [f for f in release_files(node.arch) if not (folder / f).is_file()]
+    ):
         reason = f"{folder} on this machine lacks {' and '.join(missing)}"
         yield Fault("mirror-incomplete", reason, "Download them from RKE2's release into that folder")
 
 
 def stage_rke2(shell: Shell, node: WantedNode, route: Route, report: Report) -> None:
     """All that can fail about a release fails here, before a node is drained for it."""
-    tarball, checksums = _release_files(node)
+    tarball, checksums = release_files(node.arch)
     folder = _local_folder(node)
     source = str(folder) if folder else f"{node.artifacts.url}/{quote(node.version)}"
     images = _image_archives(folder, node) if folder else []
@@ -51,11 +54,7 @@ def install_staged(shell: Shell, node: WantedNode) -> None:
 
 def _staged(node: WantedNode) -> dict[str, Any]:
     images = _image_archives(folder, node) if (folder := _local_folder(node)) else []
-    return {"staging": _STAGING, "tarball": _release_files(node)[0], "images": " ".join(images)}
-
-
-def _release_files(node: WantedNode) -> tuple[str, str]:
-    return f"rke2.linux-{node.arch}.tar.gz", f"sha256sum-{node.arch}.txt"
+    return {"staging": _STAGING, "tarball": release_files(node.arch)[0], "images": " ".join(images)}
 
 
 def _local_folder(node: WantedNode) -> Path | None:

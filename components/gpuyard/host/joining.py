@@ -10,8 +10,8 @@ from urllib.parse import quote
 
 from gpuyard.host.proxy import route_of
 from gpuyard.host.ssh import SCRIPTS
-from gpuyard.render.artifacts import SELINUX_KEY, SELINUX_REPOSITORY, release_files
 from gpuyard.render.cloud_init import cloud_config
+from gpuyard.render.downloads import SELINUX_KEY, SELINUX_REPOSITORY, release_files
 from gpuyard.render.hardening import SYSCTL_FILE
 from gpuyard.render.karpenter_nodes import LaunchedNode
 from gpuyard.render.merging import with_secrets

@@ -12,6 +12,7 @@ from gpuyard.host.gpu_checks import secure_boot_fault
 from gpuyard.host.gpu_facts import GpuFacts
 from gpuyard.host.proxy import Route
 from gpuyard.host.shell import Shell
+from gpuyard.render.downloads import NVIDIA_REPOSITORIES, repository_files
 from gpuyard.render.host_setup import Packages
 from gpuyard.render.nodes import WantedNode
 from gpuyard.site.drivers import branch_of
@@ -19,11 +20,6 @@ from gpuyard.site.systems import PACKAGING, TOOLKIT_PACKAGES, Packaging, lacks_p
 from gpuyard.waiting import Report
 
 UPLOADED_MIRROR = "/var/lib/gpuyard/mirror"
-# By their folders in a mirror.
-_UPSTREAM = {
-    "cuda": "https://developer.download.nvidia.com/compute/cuda/repos",
-    "libnvidia-container": "https://nvidia.github.io/libnvidia-container",
-}
 _SECONDS = 3600
 
 
@@ -41,7 +37,7 @@ def package_faults(node: WantedNode, wanted: Packages, facts: Facts, gpus: GpuFa
         yield Fault("driver-from-installer", reason, "Drain it and run nvidia-uninstall, or use preinstalled")
     if fault := secure_boot_fault(node, gpus):
         yield fault
-    folder, files = _local_mirror(node), _mirror_files(node, PACKAGING[system]).values()
+    folder, files = _local_mirror(node), repository_files(node.arch, PACKAGING[system]).values()
     if folder and (missing := [name for name in files if name and not (folder / name).exists()]):
         reason = f"{folder} on this machine lacks {' and '.join(missing)}"
         yield Fault("mirror-incomplete", reason, "Copy them from NVIDIA's repositories into that folder")
@@ -93,7 +89,9 @@ class Installer:
         )
         others = packaging.header_packages(self.facts.kernel) + ["nvlsm", "infiniband-diags"] * (fabric == "nvlink5")
         stream = f"{branch_of(version)}-{'open' if wanted.modules == 'open' else 'dkms'}"
-        values = {key: name and self._url(name) for key, name in _mirror_files(self.node, packaging).items()} | {
+        values = {
+            key: name and self._url(name) for key, name in repository_files(self.node.arch, packaging).items()
+        } | {
             "action": action,
             "version": version,
             "unfinished": "yes" if unfinished else "",
@@ -113,29 +111,21 @@ class Installer:
         if mirror := self.node.setup.mirror:
             return f"{mirror.url or f'file://{UPLOADED_MIRROR}'}/{name}"
         repository, _, rest = name.partition("/")
-        return f"{_UPSTREAM[repository]}/{rest}"
+        return f"{NVIDIA_REPOSITORIES[repository]}/{rest}"
 
     def _upload(self, folder: Path) -> None:
         self.report(f"uploading this system's part of {folder}")
-        names = {name for key, name in _mirror_files(self.node, self._packaging).items() if name and key != "cuda_key"}
+        names = {
+            name
+            for key, name in repository_files(self.node.arch, self._packaging).items()
+            if name and key != "cuda_key"
+        }
         with tempfile.TemporaryFile() as payload:
             with tarfile.open(fileobj=payload, mode="w", dereference=True) as archive:
                 for name in sorted(names):
                     archive.add(folder / name, name)
             payload.seek(0)
             self.shell.run("unpack.sh", payload=payload, seconds=_SECONDS, folder=UPLOADED_MIRROR)
-
-
-def _mirror_files(node: WantedNode, packaging: Packaging) -> dict[str, str]:
-    arm = node.arch == "arm64"
-    cuda = packaging.distro and f"cuda/{packaging.distro}/{'sbsa' if arm else 'x86_64'}"
-    toolkit = f"deb/{node.arch}" if packaging.manager == "apt" else f"rpm/{'aarch64' if arm else 'x86_64'}"
-    return {
-        "cuda_url": cuda,
-        "cuda_key": cuda and f"{cuda}/{packaging.key}",
-        "toolkit_url": f"libnvidia-container/stable/{toolkit}",
-        "toolkit_key": "libnvidia-container/gpgkey",
-    }
 
 
 def _local_mirror(node: WantedNode) -> Path | None:

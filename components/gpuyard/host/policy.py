@@ -8,13 +8,13 @@ from gpuyard.host.files import back_up, read_file, write_file
 from gpuyard.host.policy_checks import lacks_selinux_policy, units_to_switch_off
 from gpuyard.host.proxy import Route
 from gpuyard.host.shell import Shell
+from gpuyard.render.downloads import SELINUX_KEY, SELINUX_REPOSITORY
 from gpuyard.render.firewall import RULE_FILES
 from gpuyard.render.hardening import SYSCTL_FILE
 from gpuyard.render.node_files import MARK, policy_paths
 from gpuyard.render.nodes import WantedNode
 from gpuyard.waiting import Report
 
-_RANCHER = "https://rpm.rancher.io"
 _SECONDS = 1800
 
 
@@ -81,10 +81,14 @@ class Policy:
     def _selinux_policy(self, action: str) -> None:
         if lacks_selinux_policy(self.node, self.facts):
             self.report(f"{'fetching' if action == 'stage' else 'installing'} RKE2's SELinux policy")
-            repository = "" if self.node.hardening.offline else f"{_RANCHER}/rke2/stable/common/centos/9/noarch"
-            key = f"{_RANCHER}/public.key"
+            repository = "" if self.node.hardening.offline else SELINUX_REPOSITORY
             self.shell.run(
-                "selinux_policy.sh", seconds=_SECONDS, action=action, repository=repository, key=key, **self.route
+                "selinux_policy.sh",
+                seconds=_SECONDS,
+                action=action,
+                repository=repository,
+                key=SELINUX_KEY,
+                **self.route,
             )
 
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from urllib.parse import quote, urlsplit
 
 from gpuyard.render.chart_images import ChartContents, images_of
+from gpuyard.render.downloads import NVIDIA_REPOSITORIES, SELINUX_REPOSITORY, release_files, repository_files
 from gpuyard.render.dra import DRA_RELEASE
 from gpuyard.render.drivers import driver_version, uses_operators_driver
 from gpuyard.render.images import DOCKER_HUB, SMOKE_IMAGE, Image, entry_for, is_own, pulled_from, rewritten
@@ -20,18 +21,11 @@ from gpuyard.site import Mirror, Rke2, Site
 from gpuyard.site.findings import Place
 from gpuyard.site.offline import EVERY_OTHER
 from gpuyard.site.rke2 import release_of
-from gpuyard.site.systems import PACKAGING, TOOLKIT_PACKAGES, Packaging
+from gpuyard.site.systems import PACKAGING, TOOLKIT_PACKAGES
 
 Kind = Literal["file", "image-list", "image", "chart", "packages", "plugin"]
 Nodes = Mapping[str, WantedNode]
 
-# By their folders in a mirror.
-NVIDIA_REPOSITORIES = {
-    "cuda": "https://developer.download.nvidia.com/compute/cuda/repos",
-    "libnvidia-container": "https://nvidia.github.io/libnvidia-container",
-}
-SELINUX_REPOSITORY = "https://rpm.rancher.io/rke2/stable/common/centos/9/noarch"
-SELINUX_KEY = "https://rpm.rancher.io/public.key"
 _HOSTS_OWN = "the hosts' repositories"
 _SECTIONS: dict[str, Place] = {
     RELEASE_NAME: ("gpuOperator",),
@@ -79,23 +73,6 @@ def artifacts(
     for release in releases:
         found += [*_chart(site, release), *_chart_images(site, nodes, release, (charts or {}).get(release.name))]
     return [*found, *_own_images(site, nodes), *_packages(site, nodes), *_driver_downloads(site)]
-
-
-def release_files(arch: str) -> tuple[str, str]:
-    return f"rke2.linux-{arch}.tar.gz", f"sha256sum-{arch}.txt"
-
-
-def repository_files(arch: str, packaging: Packaging) -> dict[str, str]:
-    """A system's folders and keys in a mirror of NVIDIA's repositories; empty for what it does not use."""
-    arm = arch == "arm64"
-    cuda = packaging.distro and f"cuda/{packaging.distro}/{'sbsa' if arm else 'x86_64'}"
-    toolkit = f"deb/{arch}" if packaging.manager == "apt" else f"rpm/{'aarch64' if arm else 'x86_64'}"
-    return {
-        "cuda_url": cuda,
-        "cuda_key": cuda and f"{cuda}/{packaging.key}",
-        "toolkit_url": f"libnvidia-container/stable/{toolkit}",
-        "toolkit_key": "libnvidia-container/gpgkey",
-    }
 
 
 def _in(mirror: Mirror | None, name: str) -> str | None:

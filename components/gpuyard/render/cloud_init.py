@@ -1,16 +1,15 @@
 """What a new machine is told at its first boot."""
 
-import json
 from collections.abc import Mapping, Sequence
 from ipaddress import ip_address
 from typing import Any
 
+from gpuyard.render.json_text import as_json
 from gpuyard.site.machines import Machine
 
 
 def cloud_config(document: Mapping[str, Any]) -> str:
-    """As JSON, which every YAML parser reads alike."""
-    return f"#cloud-config\n{json.dumps(document, indent=1, sort_keys=True, ensure_ascii=False)}\n"
+    return f"#cloud-config\n{as_json(document, indent=1)}\n"
 
 
 def user_data(machine: Machine, authorized_keys: Sequence[str], private_host_key: str, public_host_key: str) -> str:

@@ -1,11 +1,11 @@
 """The files that make a host an RKE2 node."""
 
-import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from gpuyard.render.firewall import RULE_FILES, SET_FILES, rule_files, set_files
 from gpuyard.render.hardening import CIS_SYSCTLS, SYSCTL_FILE, HostHardening
+from gpuyard.render.json_text import as_json
 from gpuyard.render.kube_vip import kube_vip_manifests
 from gpuyard.render.merging import with_secrets
 from gpuyard.render.nodes import WantedNode
@@ -125,18 +125,10 @@ def _chart_config(chart: str, values: Mapping[str, Any]) -> dict[str, Any]:
         "apiVersion": "helm.cattle.io/v1",
         "kind": "HelmChartConfig",
         "metadata": {"name": chart, "namespace": "kube-system"},
-        "spec": {"valuesContent": _json(values)},
+        "spec": {"valuesContent": as_json(values)},
     }
 
 
 def _yaml(document: Mapping[str, Any]) -> str:
     """Values are JSON, which every YAML parser reads alike; plain `y` or `0644` they do not."""
-    return "".join(f"{key}: {_json(value)}\n" for key, value in sorted(document.items()))
-
-
-def _json(value: object) -> str:
-    text = json.dumps(value, sort_keys=True, ensure_ascii=False)
-    # YAML has line breaks that JSON lacks, and escapes for emoji that differ from JSON's.
-    return "".join(
-        c if c.isprintable() else f"\\u{ord(c):04x}" if ord(c) < 0x10000 else f"\\U{ord(c):08x}" for c in text
-    )
+    return "".join(f"{key}: {as_json(value)}\n" for key, value in sorted(document.items()))

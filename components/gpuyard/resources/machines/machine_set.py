@@ -83,7 +83,6 @@ class MachineSet:
             depends_on=[identity],
             # Two VMs can share neither a name nor an address. That also stops a --replace that skips its preview.
             delete_before_replace=not settled,
-            ignore_changes=["*"] if settled else None,
         )
         guarded: list[pulumi.Resource] = []
 
@@ -91,7 +90,11 @@ class MachineSet:
             if not isinstance(given.resource, pulumi.CustomResource):
                 return None
             guarded.append(given.resource)
-            return pulumi.ResourceTransformationResult(given.props, given.opts.merge(rules))
+            # A Terraform provider compares the inputs with the VM as it was read back, and there ignores only what is
+            # named: with `*` alone it would undo what changed on a live VM, such as a volume that CSI attached.
+            ignored = ["*", *filter(str.isidentifier, given.props)] if settled else None
+            options = given.opts.merge(rules).merge(pulumi.ResourceOptions(ignore_changes=ignored))
+            return pulumi.ResourceTransformationResult(given.props, options)
 
         parent = _Part("gpuyard:index:Machine", name, pulumi.ResourceOptions(parent=provider, transformations=[guard]))
         vm = platform.create(machine, Boot(machine, data, public, settled), pulumi.ResourceOptions(parent=parent))

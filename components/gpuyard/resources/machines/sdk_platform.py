@@ -1,7 +1,6 @@
 """What the platforms that have a Pulumi SDK do alike."""
 
 import hashlib
-import inspect
 import os
 import re
 from base64 import b64encode
@@ -63,11 +62,7 @@ class SdkPlatform(Platform):
         self, opts: pulumi.ResourceOptions, boot: Boot, secret_outputs: list[str], has_digest: str
     ) -> pulumi.ResourceOptions:
         opts = self.through_provider(opts, additional_secret_outputs=secret_outputs)
-        if not boot.settled:
-            return opts.merge(pulumi.ResourceOptions(replace_on_changes=[has_digest]))
-        # These plugins compare the inputs with the VM as it was read back, and there they ignore only what is named:
-        # with `*` alone, they would undo what has changed on a live VM, such as a volume that a CSI driver attached.
-        return opts.merge(pulumi.ResourceOptions(ignore_changes=list(inspect.signature(self.vm_arguments).parameters)))
+        return opts if boot.settled else opts.merge(pulumi.ResourceOptions(replace_on_changes=[has_digest]))
 
     def arguments(self, machine: Machine, derived: Mapping[str, Any]) -> dict[str, Any]:
         """Of a VM that has not settled, and so is as its group asks."""

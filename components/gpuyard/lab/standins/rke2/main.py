@@ -128,7 +128,10 @@ def _repeat(*duties: Callable[[], None]) -> None:
 
 def _node(config: Config, version: str) -> dict[str, Any]:
     arch = "arm64" if subprocess.check_output(["uname", "-m"], text=True).strip() == "aarch64" else "amd64"
-    return node_manifest(config.name, config.node_ip, arch, version, config.labels, config.taints)
+    node = node_manifest(config.name, config.node_ip, arch, version, config.labels, config.taints)
+    if given := dict(flag.partition("=")[::2] for flag in config.items("kubelet-arg")).get("provider-id"):
+        node["spec"]["providerID"] = given
+    return node
 
 
 def _password() -> str:
