@@ -3,7 +3,7 @@
 import os
 import subprocess
 
-from support.rehearsals import rehearse
+from support.rehearsals import rehearse, saved
 from support.sites import ROOT
 
 NOT_ROOT = ["unshare", "--user", "--map-user=1000", "--map-group=1000"]
@@ -41,3 +41,9 @@ def test_without_root_hosts_are_refused_and_the_demo_takes_a_site_that_has_none(
     assert "need root" in rehearse(tmp_path, "local", through=NOT_ROOT)["error"]
     commands = subprocess.check_output([*NOT_ROOT, "make", "--dry-run", "demo"], cwd=ROOT, text=True)
     assert "gpuyard rehearse tests/lab/rootless_site.yaml" in commands
+
+
+def test_a_folder_of_the_users_own_is_left_alone(tools, tmp_path):
+    mine = saved({}, tmp_path / "lab/notes.json")
+    assert "is no lab" in rehearse(tmp_path, "managed")["error"]
+    assert mine.exists()

@@ -61,7 +61,7 @@ def test_a_sample_has_room_for_the_services():
     ("old", "new", "expected"), [(40, 40, [2, 2]), (40, 39, [3, 2]), (30, 40, [2, 4]), (40, 0, [2, 0])]
 )
 def test_a_sample_of_machines_grows_and_shrinks_as_the_site_does(old, new, expected):
-    rest = {f"{APPS}.addresses": "192.0.2.40-192.0.2.99", "nodePools.all.hosts.names": ["cp-2"]}
+    rest = {f"{APPS}.addresses": "192.0.2.40-192.0.2.99", "nodePools.all.hosts": {"names": ["cp-2"]}}
     samples = sampled([vm_site(rest | {f"{APPS}.replicas": count}) for count in (old, new)], 12)
     assert [each["nodePools"]["apps"]["machines"]["replicas"] for each in samples] == expected
 

@@ -42,6 +42,10 @@ def empty_lab(folder: Path, project: Path, tools: Tools, with_hosts: bool = Fals
         raise Failure(f"a lab is already running in {folder}. End it with `gpuyard-lab down`.")
     if (folder / "sandbox").is_file():
         shutil.rmtree(folder)  # of a lab that was killed
+    if folder.exists():
+        raise Failure(
+            f"{folder} is there already, and is no lab. Name a new folder: a lab removes its own when it ends."
+        )
     folder.mkdir(mode=0o700, parents=True)
     lab = Lab(folder, Sandbox.start(folder / "sandbox", with_hosts))
     try:

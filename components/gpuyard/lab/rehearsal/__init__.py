@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 from gpuyard.cli.new_project import TEMPLATE
@@ -66,6 +67,7 @@ def _rehearse(asked: Rehearsal, folder: Path, report: Report) -> None:
     names, chart = [*filter(None, [asked.old]), asked.site], asked.operator_chart and asked.operator_chart.resolve()
     script = write_script(names, asked.manifests, asked.sample, chart, report)
     _heading("The tools")
+    _require_the_lab()
     tools = install_tools()
     print("All are in the cache.")
     _sort_the_parts(report, script, tools, real_chart=chart is not None)
@@ -74,6 +76,15 @@ def _rehearse(asked: Rehearsal, folder: Path, report: Report) -> None:
     first, *others = (act.document for act in (*script.acts, *filter(None, [script.theirs])))
     with twin_of(first, folder, TEMPLATE, tools, asked.keep, others) as lab:
         _play(lab, script, report)
+
+
+def _require_the_lab() -> None:
+    if sys.prefix == sys.base_prefix:
+        raise Failure(
+            "Pulumi needs gpuyard in a virtual environment. Make one with `python3 -m venv`, and install it there."
+        )
+    if not find_spec("rattler"):
+        raise Failure("the lab needs gpuyard's extra [lab]. Install that, or run `make demo` once in a checkout.")
 
 
 def _play(lab: Lab, script: Script, report: Report) -> None:

@@ -65,7 +65,9 @@ def write_script(
     overlays = [self_contained(cast(Document, source.document)) for source in sources]
     for overlay in overlays if operator_chart else ():
         overlay.site["gpuOperator"] = (overlay.site.get("gpuOperator") or {}) | {"chart": {"path": str(operator_chart)}}
-    files = [_scripts(each, project_folder(source.file.parent)) for each, source in zip(overlays, sources, strict=True)]
+    files = [
+        _take_files(each, project_folder(source.file.parent)) for each, source in zip(overlays, sources, strict=True)
+    ]
     whole = [each.site for each in overlays]
     acts = [Act(document, its) for document, its in zip(sampled(whole, most), files, strict=True)]
     if (size := size_of([act.document for act in acts])) < (of := size_of(whole)):
@@ -76,9 +78,11 @@ def write_script(
     return Script(acts, _their_cluster(acts[0]), manifests)
 
 
-def _scripts(overlay: Overlay, project: Path) -> dict[str, bytes]:
-    """The old site's may be in another checkout, under the same paths."""
+def _take_files(overlay: Overlay, project: Path) -> dict[str, bytes]:
+    """Its scripts, for the lab's project. The old site's may be in another checkout, under the same paths."""
     files = {}
+    for paths in overlay.values("caFiles"):
+        paths[:] = [str((project / os.path.expanduser(path)).resolve()) for path in paths]  # noqa: PTH111
     for paths in overlay.values("nodePools.*.prepare.scripts"):
         for index, path in enumerate(paths):
             paths[index] = f"scripts/{quote(path, safe='')}"
