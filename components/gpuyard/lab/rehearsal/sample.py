@@ -80,14 +80,14 @@ def _kind(name: str, rendering: Rendering) -> Hashable:
 
 
 def _with_hosts(document: Document, rendering: Rendering, kept: set[str]) -> Document:
-    sample = copy.deepcopy(document)
+    sample, dropped = copy.deepcopy(document), rendering.site.as_written.hosts.keys() - kept
     sample["hosts"] = {name: host for name, host in (sample.get("hosts") or {}).items() if name in kept}
     for name, pool in (sample.get("nodePools") or {}).items():
         source = (pool or {}).get("hosts") or {}
         if source.get("names"):
-            source["names"] = [host for host in source["names"] if host in kept]
+            source["names"] = [host for host in source["names"] if host not in dropped]
         if source.get("replicas") is not None:
-            source["replicas"] = len(kept.intersection(rendering.selection.hosts_of(name)))
+            source["replicas"] = len(set(rendering.selection.hosts_of(name)) - dropped)
     return sample
 
 
