@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 DEMO := $(if $(filter 0,$(shell id -u)),local,tests/lab/rootless_site.yaml)
+IN_FOLDER := $(if $(LAB_FOLDER),--folder "$(LAB_FOLDER)")
 ALONE := tests/lab/test_leaves_nothing.py
 STORIES := tests/lab/test_day_two.py tests/lab/test_recovery.py
-SLOW := $(patsubst %,tests/lab/test_%.py,libvirt machines others_cluster plan reference_site rehearsed_changes hardened_site karpenter_join)
+SLOW := $(patsubst %,tests/lab/test_%.py,libvirt machines others_cluster plan reference_site rehearsed_changes hardened_site karpenter_join readme)
 LONGEST_FIRST := $(patsubst %,tests/lab/test_%.py,day_two demo gpu_pools shared_gpus services existing_cluster hosts)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
@@ -16,13 +17,13 @@ setup: .venv/.product
 
 demo: .venv/.lab
 	@test $(DEMO) = local || echo "Without root there are no hosts, so this is an existing-cluster site."
-	@$(BIN)/gpuyard rehearse $(DEMO) $(if $(filter-out 0,$(KEEP)),--keep) $(if $(OPERATOR_CHART),--operator-chart "$(OPERATOR_CHART)")
+	@$(BIN)/gpuyard rehearse $(DEMO) $(IN_FOLDER) $(if $(filter-out 0,$(KEEP)),--keep) $(if $(OPERATOR_CHART),--operator-chart "$(OPERATOR_CHART)")
 
 lab-shell: .venv/.lab
-	@$(BIN)/gpuyard-lab run
+	@$(BIN)/gpuyard-lab $(IN_FOLDER) run
 
 lab-down: .venv/.lab
-	@$(BIN)/gpuyard-lab down
+	@$(BIN)/gpuyard-lab $(IN_FOLDER) down
 
 test: lint
 	$(BIN)/pytest tests/unit

@@ -1,8 +1,9 @@
 """The demo, and then life on the cluster that it built."""
 
 import json
+import os
+import re
 import subprocess
-import sys
 
 import pytest
 import yaml
@@ -12,6 +13,7 @@ from gpuyard.lab.overlay import overlaid
 from gpuyard.lab.rehearsal.watch import starts
 from gpuyard.lab.twin import Lab
 from gpuyard.lab.workloads import eventually, node_of, nodes_by_name, start_pod
+from support.docs import code_blocks
 from support.sites import REMOVE, ROOT, local
 from support.stacks import changed, gpuyard, has_rke2, must, must_fail, output, pulumi, state, up, use_program
 
@@ -21,14 +23,13 @@ MEMBERS = ["app-1", "cp-1", "cp-2", "cp-3", "gpu-01", "gpu-02"]
 @pytest.fixture(scope="module")
 def demo(host_tools, tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo") / "lab"
-    command = [f"{sys.prefix}/bin/gpuyard-lab", "--folder", folder]
+    there = {"cwd": ROOT, "env": os.environ | {"LAB_FOLDER": str(folder)}}
     try:
-        rehearse = [f"{sys.prefix}/bin/gpuyard", "rehearse", "local", "--folder", folder, "--keep"]
-        result = subprocess.run(rehearse, cwd=ROOT, capture_output=True, text=True)
+        result = subprocess.run(["make", "demo", "KEEP=1"], capture_output=True, text=True, **there)
         assert result.returncode == 0, result.stdout + result.stderr
         yield Lab.find(folder), result.stdout
     finally:
-        subprocess.run([*command, "down"], check=True)
+        subprocess.run(["make", "lab-down"], check=True, **there)
 
 
 @pytest.fixture
@@ -38,18 +39,15 @@ def lab(demo):
     return demo[0]
 
 
-def test_it_shows_the_site_first_and_ends_with_where_the_pods_ran(demo):
-    said = demo[1]
+def test_it_shows_the_site_first_and_ends_as_the_readme_says(demo):
+    def lines(text):
+        """Karpenter makes up a name, and the scheduler may take either host."""
+        text = re.sub(r"gpu-0[12]$", "GPU", re.sub(r"burst-(?!job)\w+", "BURST", text), flags=re.MULTILINE)
+        return {" ".join(line.split()) for line in text.splitlines()}
+
+    said, [promised] = demo[1], code_blocks("README.md", "text")
     assert said.index("16 x h100-80gb") < said.index("== The tools") < said.index("gpuyard@")
-    nodes, pods = (
-        [line.split() for line in block.splitlines()[1:]] for block in said[said.index("NODE  ") :].split("\n\n")[:2]
-    )
-    kinds = {row[0]: row[-3:] for row in nodes}
-    assert {row[1]: kinds[row[-1]] for row in pods} == {
-        "rehearsal/default-job": ["default", "vm", "0"],
-        "rehearsal/training-job": ["training", "metal", "8"],
-        "rehearsal/burst-job": ["burst", "karpenter", "1"],
-    }
+    assert lines(said[said.index("NODE  ") : said.index("Overlaid:")]) == lines(promised) | {""}
     assert "Simulated: RKE2; kubelets" in said
 
 

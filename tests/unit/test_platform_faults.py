@@ -1,6 +1,5 @@
 """What `check` has against a platform's settings, and against a group on it."""
 
-import re
 from itertools import count
 
 import pytest
@@ -8,8 +7,9 @@ import yaml
 
 from gpuyard.site.parse import parse_site
 from gpuyard.site.ports import openings
+from support.docs import code_blocks
 from support.platforms import LOGIN, PROVIDER, SETTINGS, site_on
-from support.sites import REMOVE, ROOT, findings
+from support.sites import REMOVE, findings
 
 CP, INFRA = "controlPlane.machines", "nodePools.infra.machines"
 OPTIONS = f"{INFRA}.options"
@@ -129,9 +129,7 @@ def test_the_table_of_ports_has_all_of_rke2s_requirements(cni, documented):
     assert opened("server") - opened("agent") == {"tcp/6443", "tcp/9345", "tcp/2379", "tcp/2380", "tcp/2381"}
 
 
-@pytest.mark.parametrize(
-    "example", re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/platforms.md").read_text(), re.DOTALL), ids=count()
-)
+@pytest.mark.parametrize("example", code_blocks("docs/platforms.md", "yaml"), ids=count())
 def test_an_example_in_the_docs_has_no_finding(example):
     [(section, entries)] = yaml.safe_load(example).items()
     [(name, entry)] = entries.items()
