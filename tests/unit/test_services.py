@@ -170,6 +170,22 @@ def test_a_max_beyond_the_pool_warns_and_services_must_fit_together():
 
 
 @pytest.mark.parametrize(
+    ("second", "warned"),
+    [
+        ({"replicas": 12}, []),
+        ({"replicas": 13}, ["llm"]),
+        ({"replicas": 7, "gpu": {"count": 2}, "minAvailable": 0}, ["llm"]),
+        ({"autoscaling": {"max": 13, "targets": {"gpuUtilization": 70}}}, ["more"]),
+        ({"replicas": 4, "pool": "burst"}, []),
+    ],
+)
+def test_services_whose_peaks_do_not_fit_together_get_one_warning(second, warned):
+    found = findings(edited(SITE, SCALES | {"inferenceServices.more": SITE["inferenceServices"]["llm"] | second}))
+    expected = [("warning", f"inferenceServices.{name}.autoscaling.max", True) for name in warned]
+    assert [(each.severity, each.dotted, "training has 16" in each.reason) for each in found] == expected
+
+
+@pytest.mark.parametrize(
     ("key", "value", "rule"),
     [
         ("image", "example.com/llm:latest", "images-are-pinned"),
