@@ -72,6 +72,11 @@ def test_a_spare_joins_before_the_host_that_it_replaces_leaves():
     assert gpus(found)["training"] == (24, 8, 24)
 
 
+@pytest.mark.parametrize("edits", [{f"{TRAINING}.state": "absent"}, {TRAINING: {"state": "absent"}}])
+def test_a_pool_that_leaves_shows_the_gpus_that_it_had(edits):
+    assert gpus(foreseen(edits))["training"] == (24, 8, 0)
+
+
 def test_a_lost_host_goes_first_and_is_not_drained():
     found = foreseen({"hosts.gpu-11.state": "lost", "hosts.gpu-12.revision": 1})
     assert [(each.actions, each.certain) for [each] in found.waves] == [

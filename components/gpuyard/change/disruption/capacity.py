@@ -44,7 +44,8 @@ def capacities(
     for name in sorted({*before, *after, *(name for name, pool in pools.items() if pool.gpu)}):
         wanted, old = rendering.sharing.layouts.get(name, {}), before.get(name, {})
         cards: Mapping[str, int] | None = old
-        if name in pools and not pools[name].hosts:
+        # An absent pool need not name its source any more.
+        if name in pools and not (pools[name].hosts or old):
             cards, was, becomes = _of_other_nodes(name, pools[name], live, wanted)
         else:
             had = {host: live_layout(live.gpus.layouts, name, host) for host in old}
