@@ -3,7 +3,7 @@ import re
 import pytest
 
 from gpuyard.kube.layout import label_changes
-from gpuyard.lab.hardware import _PRODUCTS
+from gpuyard.lab.hardware import PRODUCTS
 from gpuyard.render.nodes import WantedNode
 from gpuyard.render.sharing import Layout
 from gpuyard.site import Gpus
@@ -164,7 +164,7 @@ def test_a_shared_class_gets_one_claim_and_its_feature_gate_and_the_others_a_tem
 @pytest.mark.parametrize(
     "product",
     [
-        *_PRODUCTS.values(),
+        *PRODUCTS.values(),
         *(f"NVIDIA {name}" for name in ("A10", "A30", "A40", "L4", "L40S", "B200", "GB10", "H200")),
         "NVIDIA A100 80GB PCIe",
         "NVIDIA H100 PCIe",

@@ -20,7 +20,7 @@ from gpuyard.lab.mirror import (
     write_rke2_release,
 )
 from gpuyard.lab.project import write_project
-from gpuyard.lab.sandbox import Sandbox
+from gpuyard.lab.sandbox import Sandbox, read_record
 from gpuyard.lab.tools import Tools
 from gpuyard.lab.twin import Lab
 from gpuyard.render.rendering import Rendering
@@ -40,14 +40,18 @@ def empty_lab(folder: Path, project: Path, tools: Tools, with_hosts: bool = Fals
     """Pulumi and the `project`, with no network. With `keep`, a lab that was not interrupted stays up."""
     if Lab.find(folder):
         raise Failure(f"a lab is already running in {folder}. End it with `gpuyard-lab down`.")
-    if (folder / "sandbox").is_file():
+    if read_record(folder / "sandbox"):
         shutil.rmtree(folder)  # of a lab that was killed
     if folder.exists():
         raise Failure(
             f"{folder} is there already, and is no lab. Name a new folder: a lab removes its own when it ends."
         )
     folder.mkdir(mode=0o700, parents=True)
-    lab = Lab(folder, Sandbox.start(folder / "sandbox", with_hosts))
+    try:
+        lab = Lab(folder, Sandbox.start(folder / "sandbox", with_hosts))
+    except BaseException:
+        shutil.rmtree(folder)  # or the next run would take it for the user's own
+        raise
     try:
         write_project(folder, project, tools)
         yield lab

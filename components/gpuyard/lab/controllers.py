@@ -10,6 +10,7 @@ from pathlib import Path
 
 from gpuyard.kube.api import Api
 from gpuyard.kube.kubeconfig import for_site
+from gpuyard.lab.hardware import BOOTED_HOSTS
 from gpuyard.lab.overlay import CONTEXT
 from gpuyard.lab.standins.gpu_stack import GpuStack
 from gpuyard.lab.standins.monitoring import Monitoring
@@ -17,7 +18,7 @@ from gpuyard.lab.standins.rke2.balancer import balance
 from gpuyard.site.rke2 import API_PORT, SUPERVISOR_PORT
 from gpuyard.waiting import Failure
 
-_HOSTS = Path("/run/lab/hosts")
+_ADMIN_FILES = "*/root/etc/rancher/rke2/rke2.yaml"
 _PLAYED = "app.kubernetes.io/name in (karpenter,prometheus,prometheus-adapter)"
 _KWOK = [
     "kwok",
@@ -68,7 +69,7 @@ def _keep(running: dict[str, subprocess.Popen[bytes]], command: list[str], wante
 
 def _borrow_kubeconfig(target: Path) -> None:
     """From the first server that has one, straight off its disk. It leads to whichever server answers."""
-    for admin in _HOSTS.glob("*/root/etc/rancher/rke2/rke2.yaml"):
+    for admin in BOOTED_HOSTS.glob(_ADMIN_FILES):
         balance("127.0.0.1", API_PORT, _servers)
         target.with_suffix(".new").write_text(for_site(admin.read_text(), CONTEXT, f"https://127.0.0.1:{API_PORT}"))
         target.with_suffix(".new").replace(target)
@@ -76,7 +77,7 @@ def _borrow_kubeconfig(target: Path) -> None:
 
 
 def _servers() -> Iterator[str]:
-    for admin in sorted(_HOSTS.glob("*/root/etc/rancher/rke2/rke2.yaml")):
+    for admin in sorted(BOOTED_HOSTS.glob(_ADMIN_FILES)):
         yield (admin.parents[4] / "address").read_text().strip()
 
 

@@ -13,9 +13,9 @@ from gpuyard.render.rendering import Rendering
 from gpuyard.site import Gpus, Host, NodePool
 
 _DRIVER_FILE = "root/opt/lab/proc-driver/nvidia/version"
-_HOSTS = Path("/run/lab/hosts")
+BOOTED_HOSTS = Path("/run/lab/hosts")
 # As their drivers name them, where that is not just the model in capitals.
-_PRODUCTS = {
+PRODUCTS = {
     "t4": "Tesla T4",
     "v100-16gb": "Tesla V100-SXM2-16GB",
     "v100-32gb": "Tesla V100-SXM2-32GB",
@@ -73,11 +73,11 @@ def cards_of(machine: Path) -> list[str]:
 
 
 def is_host(machine: Path) -> bool:
-    return (_HOSTS / machine.name).exists()
+    return (BOOTED_HOSTS / machine.name).exists()
 
 
 def loaded_driver(machine: Path) -> str | None:
-    file = (_HOSTS / machine.name if is_host(machine) else machine) / _DRIVER_FILE
+    file = (BOOTED_HOSTS / machine.name if is_host(machine) else machine) / _DRIVER_FILE
     try:
         return file.read_text().split("  ")[1]
     except (OSError, IndexError):
@@ -85,7 +85,7 @@ def loaded_driver(machine: Path) -> str | None:
 
 
 def place_toolkit(machine: Path) -> None:
-    root, program = _HOSTS / machine.name / "root", "usr/local/nvidia/toolkit/nvidia-ctk"
+    root, program = BOOTED_HOSTS / machine.name / "root", "usr/local/nvidia/toolkit/nvidia-ctk"
     if not (root / program).exists():
         write_files(root, {program: "#!/bin/sh\n"})
 
@@ -108,7 +108,7 @@ def _write_cards(machine: Path, cards: Iterable[Gpus], preinstalled: bool) -> No
     (machine / "pci").mkdir(parents=True, exist_ok=True)
     (machine / _DRIVER_FILE).parents[1].mkdir(parents=True, exist_ok=True)
     for slot, gpus in enumerate(each for each in cards for _ in range(each.count)):
-        product = gpus.spec.product_name if gpus.spec else _PRODUCTS.get(gpus.model)
+        product = gpus.spec.product_name if gpus.spec else PRODUCTS.get(gpus.model)
         facts = {"vendor": "0x10de", "device": f"0x{gpus.variant}", "class": "0x030200"}
         # No real bus has these two: they are what the card tells its driver.
         facts["product"] = product or f"NVIDIA {gpus.model.upper().replace('-', ' ')}"

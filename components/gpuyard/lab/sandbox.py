@@ -1,6 +1,7 @@
 """The namespaces that hold a lab. They have no route out, and nothing in them outlives their first process."""
 
 import os
+import re
 import select
 import subprocess
 from collections.abc import Sequence
@@ -39,8 +40,8 @@ class Sandbox:
     @classmethod
     def find(cls, record: Path) -> "Sandbox | None":
         """A running sandbox. The start time shows that the number has not gone to another process since."""
-        pid, _, started = (record.read_text() if record.exists() else "").partition(" ")
-        return cls(int(pid)) if pid and _start_time(int(pid)) == started else None
+        found = read_record(record)
+        return cls(found[0]) if found and _start_time(found[0]) == found[1] else None
 
     def enter(self, command: Sequence[str | Path], folder: Path) -> list[str]:
         as_root = [] if os.geteuid() == 0 else ["--user", "--preserve-credentials"]
@@ -61,6 +62,12 @@ class Sandbox:
         subprocess.run(self.enter(["bash", "-c", "kill -TERM 1"], Path("/")), capture_output=True)
         select.select([ended], [], [], 60)
         os.close(ended)
+
+
+def read_record(record: Path) -> tuple[int, str] | None:
+    """A sandbox's process, and when that started. None for anyone else's file of this name."""
+    match = re.fullmatch(rb"(\d+) (\d+)", record.read_bytes()) if record.is_file() else None
+    return (int(match[1]), match[2].decode()) if match else None
 
 
 def _start_time(pid: int) -> str | None:
