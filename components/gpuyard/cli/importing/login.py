@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from gpuyard.cli.importing.draft import Blank, pruned
+from gpuyard.cli.importing.reading import as_whole
 from gpuyard.cli.importing.variables import Variables, flag, unreadable
 
 _JUMP = re.compile(r"""(?:-J\s*|-o\s*["']?ProxyJump[= ]["']?)([^\s"']+)["']?""", re.IGNORECASE)
@@ -36,13 +37,9 @@ def destination_of(variables: Variables) -> dict[str, Any]:
         {
             "address": variables.text(variables.take("ansible_ssh_host", "ansible_host")) or variables.host,
             "user": variables.text(variables.take("ansible_ssh_user", "ansible_user")),
-            "port": _number(variables.text(variables.take("ansible_ssh_port", "ansible_port"))),
+            "port": as_whole(variables.text(variables.take("ansible_ssh_port", "ansible_port"))),
         }
     )
-
-
-def _number(text: str | Blank | None) -> object:
-    return int(text) if isinstance(text, str) and re.fullmatch(r"\d{1,5}", text) else text
 
 
 def _jump_hosts(variables: Variables) -> list[object]:
@@ -62,5 +59,5 @@ def _jump_hosts(variables: Variables) -> list[object]:
 
 def _hop(text: str, key: str) -> object:
     if hop := _HOP.fullmatch(text):
-        return pruned({"address": hop["address"].strip("[]"), "user": hop["user"], "port": _number(hop["port"])})
+        return pruned({"address": hop["address"].strip("[]"), "user": hop["user"], "port": as_whole(hop["port"])})
     return Blank(f"the jump host in {key}, as {{address, user, port}}")

@@ -7,7 +7,7 @@ from typing import Any
 
 from gpuyard.cli.importing.draft import NO_COUNTERPART, Blank, Draft, pruned
 from gpuyard.cli.importing.labels import allowed_labels, gpu_settings, is_gpu_taint
-from gpuyard.cli.importing.reading import as_list, as_map, refusal
+from gpuyard.cli.importing.reading import as_list, as_map, as_whole, refusal
 from gpuyard.render.rendering import CONTROL_PLANE, FREE
 from gpuyard.site.labels import DRIVER_LABEL, POOL_LABEL
 
@@ -121,7 +121,7 @@ def _source(spec: dict[str, Any], node: dict[str, Any], labels: dict[str, Any], 
             "instanceTypes": types.get("values"),
             "requirements": [each for each in requirements if each is not types],
             "limits": spec.pop("limits", None),
-            "weight": _whole(spec.pop("weight", None)),
+            "weight": as_whole(spec.pop("weight", None)),
             "disruption": pruned(disruption),
             "expireAfter": age,
             "terminationGracePeriod": node.pop("terminationGracePeriod", None),
@@ -139,12 +139,8 @@ def _node_class(given: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _whole(value: object) -> object:
-    return int(value) if isinstance(value, str) and re.fullmatch(r"\d{1,9}", value) else value
-
-
 def _requirement(given: Any) -> Any:
-    return pruned(given | {"minValues": _whole(given.get("minValues"))}) if isinstance(given, dict) else given
+    return pruned(given | {"minValues": as_whole(given.get("minValues"))}) if isinstance(given, dict) else given
 
 
 def _lists_types(requirement: object) -> bool:

@@ -39,6 +39,11 @@ def as_list(value: object) -> list[Any]:
     return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
 
 
+def as_whole(value: object) -> object:
+    """Numbers are read as text. What is no whole number stays as it is."""
+    return int(value) if isinstance(value, str) and re.fullmatch(r"\d{1,9}", value) else value
+
+
 def read_text(file: Path) -> str:
     try:
         content = file.read_bytes()
