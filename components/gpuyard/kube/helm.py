@@ -40,3 +40,9 @@ def make_way_for(api: Api, namespace: str, name: str, description: str, version:
 
 def _release_in(secret: Object) -> Object:
     return dict(json.loads(gzip.decompress(base64.b64decode(base64.b64decode(secret["data"]["release"])))))
+
+
+def release_owning(item: Object) -> tuple[str | None, str | None]:
+    """Its namespace and its name."""
+    notes = item["metadata"].get("annotations") or {}
+    return notes.get("meta.helm.sh/release-namespace"), notes.get("meta.helm.sh/release-name")

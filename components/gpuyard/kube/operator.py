@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from gpuyard.kube.api import Api, Object, labels_of, qualified_name
+from gpuyard.kube.helm import release_owning
 from gpuyard.render.operator import NAMESPACE_LABELS, RELEASE_NAME
 
 
@@ -31,7 +32,7 @@ def obstacles_to_install(api: Api, namespace: str, with_nfd: bool) -> list[str]:
     marked = home is not None and NAMESPACE_LABELS.items() <= labels_of(home).items()
 
     def foreign(items: list[Object]) -> list[Object]:
-        return [item for item in items if not (marked and _release_of(item) == f"{namespace}/{RELEASE_NAME}")]
+        return [item for item in items if not (marked and release_owning(item) == (namespace, RELEASE_NAME))]
 
     found = find_installed(api)
     operators = [f"Deployment {qualified_name(item)}" for item in foreign(found.operators)]
@@ -72,8 +73,3 @@ def obstacles_to_reuse(api: Api) -> list[str]:
 def _runs_nfd_worker(daemons: Object) -> bool:
     containers = daemons["spec"]["template"]["spec"]["containers"]
     return any(word.endswith("nfd-worker") for container in containers for word in container.get("command") or ())
-
-
-def _release_of(item: Object) -> str:
-    notes = item["metadata"].get("annotations") or {}
-    return f"{notes.get('meta.helm.sh/release-namespace')}/{notes.get('meta.helm.sh/release-name')}"

@@ -1,5 +1,6 @@
 """The tasks before and after an inference service's objects."""
 
+from gpuyard.kube.helm import release_owning
 from gpuyard.kube.services import hand_over, require_autoscaler, require_ours, rollout_evidence, rollout_obstacle
 from gpuyard.render.monitoring.adapter import ADAPTER_RELEASE
 from gpuyard.render.services import Footprint
@@ -69,9 +70,7 @@ class RequireAdapter(Task):
         )
         if found is None and self.ours_in is None:
             raise Failure("nothing serves custom metrics in this cluster. Use monitoring.adapter.mode: install.")
-        notes = (found or {}).get("metadata", {}).get("annotations") or {}
-        owner = notes.get("meta.helm.sh/release-namespace"), notes.get("meta.helm.sh/release-name")
-        if found and self.ours_in and owner != (self.ours_in, ADAPTER_RELEASE):
+        if found and self.ours_in and release_owning(found) != (self.ours_in, ADAPTER_RELEASE):
             raise Failure(
                 "someone else serves custom metrics in this cluster. Give that adapter the rules that `gpuyard render` "
                 "prints, and use monitoring.adapter.mode: existing."
