@@ -28,7 +28,8 @@ class Stack:
         if not errors_in(plan.findings):
             self.ledger = plan.ledger
             for name, machine in plan.machines.kept.items():
-                self.built[name] = Built(machine, "booted")
+                if name not in plan.machines.settled:
+                    self.built[name] = Built(machine, "booted")
             for wave in waves_of(plan):
                 for name in wave:
                     if name != fails_at:
@@ -46,6 +47,8 @@ class Stack:
             self.members.pop(name, None)
             if machine := plan.machines.released.get(name):
                 self.built[name] = Built(machine, "released")
+            elif machine := plan.machines.kept.get(name):
+                self.built[name] = Built(machine, "booted", spent=True)
         else:
             self.members[name] = plan.nodes[name]
 

@@ -62,6 +62,12 @@ def test_the_firewall_lets_each_port_be_reached_by_those_who_need_it():
     assert gpu.keys() & {"22", "443", "6443", "2379-2381"} == set()
 
 
+@pytest.mark.parametrize(("state", "admitted"), [("absent", True), ("lost", False)])
+def test_a_server_reaches_etcd_until_it_has_left(state, admitted):
+    edits = MANAGE | {"hosts.cp-3.address": "203.0.113.3", "hosts.cp-3.state": state}
+    assert ("203.0.113.0/24" in node(edits, "cp-1").hardening.rules.sets["servers"]) == admitted
+
+
 def test_a_new_network_is_let_in_with_no_restart():
     edits = MANAGE | {"hosts.spare": {"address": "203.0.113.5", "kind": "vm"}}
     old, new, plan = node(MANAGE), node(edits), planned(MANAGE, edits)

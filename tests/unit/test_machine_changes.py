@@ -5,6 +5,7 @@ import random
 import pytest
 
 from gpuyard.site.findings import errors_in
+from gpuyard.site.machine_plan import Built
 from support.machines import APPS, NETWORK, SERVERS, group, vm_site
 from support.sites import REMOVE, edited
 from support.stack_model import Stack
@@ -97,6 +98,62 @@ def test_a_lost_machines_vm_goes_with_its_entry(stack):
     stack.up(edited(SITE, {f"{APPS}.nodes.apps-1.state": "lost"}))
     plan = stack.up(SITE)
     assert (plan.findings, list(plan.machines.released), plan.leaving) == ([], ["apps-1"], {})
+
+
+@pytest.mark.parametrize(("fails_at", "edits"), [("apps-3", {}), (None, {f"{APPS}.replicas": 3})])
+def test_a_lost_machine_is_never_taken_back_when_its_pool_is_short(stack, fails_at, edits):
+    stack.up(edited(SITE, {f"{APPS}.nodes.apps-1.state": "lost"}), fails_at)
+    plan = stack.plan(edited(SITE, edits))
+    assert (list(plan.machines.released), "apps-3" in plan.nodes) == (["apps-1"], True)
+
+
+@pytest.mark.parametrize("edits", [{"nodes.gpus-1.state": "absent"}, {"nodes.gpus-1.state": "absent", "image": "next"}])
+def test_an_absent_machine_waits_for_its_successor_in_every_run(stack, edits):
+    site = edited(SITE, {f"nodePools.gpus.machines.{key}": value for key, value in edits.items()})
+    for _ in range(2):
+        plan = stack.up(site, fails_at="gpus-3")
+        assert (plan.successors, plan.roll, plan.absent) == ({"gpus-3"}, [], [["gpus-1"]])
+
+
+def test_hosts_do_not_leave_because_their_pool_has_become_fewer_machines():
+    hosts = {f"box-{number}": {"address": f"192.0.2.9{number}", "kind": "metal"} for number in (1, 2, 3)}
+    stack = Stack(vm_site({"hosts": hosts, "nodePools.apps": {"hosts": {"selector": {}}}}))
+    [refusal] = stack.plan(vm_site({"hosts": hosts})).findings
+    assert "gone from the site or from their pool (box-1, box-2, box-3)" in str(refusal)
+    plan = stack.plan(vm_site({"hosts": {name: host | {"state": "absent"} for name, host in hosts.items()}}))
+    assert (plan.findings, plan.successors, len(plan.absent)) == ([], {"apps-1", "apps-2"}, 3)
+
+
+def test_a_pool_moves_to_another_network(stack):
+    network = {"name": "new", "cidr": "203.0.113.0/24", "gateway": "203.0.113.1"}
+    moved = {f"{APPS}.provider": "far", f"{APPS}.addresses": "203.0.113.40-203.0.113.45"}
+    site = edited(SITE, {"machineProviders.far": {"custom": {"platform": "our.Cloud"}, "network": network}} | moved)
+    plan = stack.up(site)
+    assert (plan.findings, plan.absent) == ([], [["apps-1"], ["apps-2"]])
+    assert [plan.nodes[name].address for name in sorted(plan.successors)] == ["203.0.113.42", "203.0.113.43"]
+    assert [plan.leaving[name].address for name in ("apps-1", "apps-2")] == ["192.0.2.40", "192.0.2.41"]
+    assert (stack.plan(site).findings, stack.plan(site).leaving) == ([], {})
+
+
+def test_a_vm_with_no_node_is_not_left_behind_on_another_provider(stack):
+    stack.members.clear()
+    moved = edited(SITE, {f"{APPS}.provider": "cloud"})
+    [refusal] = stack.plan(moved).findings
+    assert "apps-1, apps-2 booted on kvm, and would be left there" in str(refusal)
+
+    stack.built = {name: Built(each.machine, "asked") for name, each in stack.built.items()}
+    plan = stack.plan(moved)
+    assert (plan.findings, sorted(plan.machines.released)) == ([], ["apps-1", "apps-2"])
+    assert plan.machines.kept["apps-3"].provider == "cloud"
+
+
+def test_a_vm_that_cannot_be_deleted_is_named(stack):
+    lost = {f"{APPS}.nodes.apps-1.state": "lost", f"{SERVERS}.nodes.cp-1.state": "lost"}
+    site = edited(SITE, lost | {f"{KVM}.libvirt.hypervisors.kvm-1": REMOVE})
+    said = [(each.severity, each.reason) for each in stack.up(site).findings]
+    reason = "kvm-1 is no longer in the site, so the VM vms-{} would stay on it"
+    assert said == [("warning", reason.format(name)) for name in ("apps-1", "cp-1")]
+    assert stack.plan(site).findings == []
 
 
 def test_a_name_that_is_used_again_is_another_machine(stack):

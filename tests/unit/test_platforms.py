@@ -94,6 +94,7 @@ def test_each_vm_is_told_its_name_its_user_and_the_host_key_that_its_first_login
     for name, vm in mocked.all(KINDS[platform]).items():
         data = yaml.safe_load(user_data_of(platform, vm))
         assert (vm.inputs["name"], data["hostname"], data["users"][0]["name"]) == (f"ams1-{name}", name, "ops")
+        assert data["users"][0]["no_user_group"]
         demanded = json.loads(mocked.all("Command")[f"{name}/lock"].inputs["stdin"])
         assert list(demanded.values()) == [data["ssh_keys"]["ed25519_public"]]
 
@@ -206,6 +207,27 @@ def test_a_rule_keeps_the_servers_apart_and_follows_them(platform, kind, members
     rule, made = mocked.all(kind)["vcenter/servers"].inputs, mocked.all(KINDS[platform])
     assert (rule[members], rule[strict]) == ([made[name].id for name in ("cp-1", "cp-3", "cp-4")], True)
     assert up(platform, {"~.antiAffinity": "none"}).all(kind) == {}
+
+    made = mocked.up(site_on(platform, {f"{CP}.nodes.cp-1.state": "lost"})).all(KINDS[platform])
+    assert made["cp-1"].id not in mocked.all(kind)["vcenter/servers"].inputs[members]
+
+
+def test_the_state_knows_which_vm_has_had_its_node():
+    mocked = up("vsphere").up(site_on("vsphere", {f"{INFRA}.nodes.infra-1.state": "lost"}))
+    mocked.up(site_on("vsphere", {f"{INFRA}.replicas": 3}))
+    assert (mocked.made, mocked.deleted) == ({"infra-4"}, {"infra-1"})
+    assert mocked.up(site_on("vsphere", {f"{INFRA}.replicas": 4})).made == {"infra-1"}
+    assert mocked.up(site_on("vsphere", {f"{INFRA}.replicas": 4})).deleted == set()
+
+
+def test_an_absent_machine_leaves_only_after_a_verdict_on_its_successor():
+    commands = up("vsphere").up(site_on("vsphere", {f"{INFRA}.nodes.infra-1.state": "absent"})).all("Command")
+
+    def awaited(name):
+        return {urn.rpartition("::")[2] for urn in commands[name].request.dependencies}
+
+    assert "infra-3" in awaited("ams1/successors")
+    assert "ams1/successors" in awaited("infra-1/leave")
 
 
 @on_each

@@ -59,7 +59,10 @@ def test_registries_get_mirrors_logins_and_the_ca(tmp_path):
 
 def test_a_registry_that_is_only_listed_is_its_own_endpoint():
     text = files_of(node({"registries": {"own.example.com": {}, "*": {}}}))[REGISTRIES_FILE]
-    assert yaml.safe_load(text) == {"mirrors": {"own.example.com": {"endpoint": ["https://own.example.com"]}, "*": {}}}
+    assert yaml.safe_load(text) == {
+        "mirrors": {"own.example.com": {"endpoint": ["https://own.example.com"]}, "*": {}},
+        "configs": {"own.example.com": {"tls": {}}},
+    }
 
 
 def test_the_proxy_is_bypassed_for_the_cluster():

@@ -21,7 +21,10 @@ def departures(
     for name in sorted(members.keys() - wanted.keys()):
         member, host = members[name], site.hosts.get(name)
         pool = site.node_pools.get(member.pool or "")
-        shrunk = pool and pool.state == "present" and pool.hosts and pool.hosts.replicas == sizes[member.pool]
+        # A count of machines says nothing of the hosts that the pool had before.
+        counted = member.pool not in site.machines.groups or name in site.machines.pool_of
+        count = pool.hosts.replicas if counted and pool and pool.state == "present" and pool.hosts else None
+        shrunk = count == sizes[member.pool]
         with_its_pool = member.role == "agent" and pool and (pool.state == "absent" or shrunk)
         if host is None or not (host.state != "present" or with_its_pool):
             vanished.append(name)

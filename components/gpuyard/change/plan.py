@@ -40,6 +40,8 @@ class Plan:
     # Those of the roll that get packages, kernel arguments or scripts, and so may be rebooted.
     prepared: frozenset[str] = frozenset()
     machines: MachinePlan = field(default_factory=MachinePlan)
+    # The new machines of the pools that live workers leave. Nobody is `absent` unless all of them have joined.
+    successors: frozenset[str] = frozenset()
 
 
 def plan_change(
@@ -85,8 +87,12 @@ def plan_change(
     pending = {name for name in members.keys() & nodes.keys() - held if members[name].revision != nodes[name].revision}
     # Until a cluster runs, nothing can be removed from it.
     lost = _in_order(dead if members else (), everyone)
-    # A machine that is being replaced waits for its successor, however often that fails to join.
-    first = [*unfinished, *(name for name in _half_left(members, nodes, before) if name not in site.machines.outdated)]
+    left_pools = {node.pool for name, node in leaving.items() if node.role == "agent" and name not in dead} - {None}
+    coming = site.machines.kept.keys() & nodes.keys() - members.keys()
+    successors = frozenset(name for name in coming if nodes[name].pool in left_pools)
+    # A worker that is being replaced waits for its successor, however often that fails to join.
+    replaced = {name for name, node in leaving.items() if node.pool in {nodes[each].pool for each in successors}}
+    first = [*unfinished, *(name for name in _half_left(members, nodes, before) if name not in replaced)]
     order = [name for name in dict.fromkeys(first) if name in pending or (name in leaving and name not in lost)]
     order += _in_order(pending - set(order), everyone)
     absent = _in_order(leaving.keys() - {*lost, *order}, everyone, servers_first=False)
@@ -125,6 +131,7 @@ def plan_change(
         absent=_waves(absent, everyone, members),
         prepared=prepared,
         machines=site.machines,
+        successors=successors,
     )
 
 

@@ -16,6 +16,8 @@ def user_data(machine: Machine, authorized_keys: Sequence[str], private_host_key
     user: dict[str, Any] = {"name": machine.user, "ssh_authorized_keys": list(authorized_keys)}
     if machine.user != "root":
         user |= {"sudo": "ALL=(ALL) NOPASSWD:ALL", "shell": "/bin/bash", "lock_passwd": True}
+        # useradd fails where the image has a group of that name, as Ubuntu's has `admin`.
+        user |= {"no_user_group": True}
     return cloud_config(
         {
             "hostname": machine.name,

@@ -34,9 +34,11 @@ def firewall_of(site: Site, role: Role, pool: str | None) -> Firewall:
     provided = [provider.network.cidr for provider in site.machine_providers.values()]
     known = sorted([*site.hardening.node_networks, *provided])
     endpoint = [rke2.endpoint.address] if rke2.endpoint else []
+    servers = [site.hosts[name] for name in site.named_servers]
     sets = {
         "nodes": [*known, *covering([*endpoint, *(host.address for host in site.hosts.values())], known)],
-        "servers": covering((site.hosts[name].address for name in site.servers), provided),
+        # One that is to leave is a member of etcd until it has.
+        "servers": covering((host.address for host in servers if host.state != "lost"), provided),
     }
     version = ip_network(rke2.pod_cidr).version
     return Firewall(

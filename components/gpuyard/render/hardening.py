@@ -19,7 +19,7 @@ CIS_SYSCTLS = {
     "kernel.keys.root_maxkeys": "1000000",
     "kernel.keys.root_maxbytes": "25000000",
 }
-# The benchmark asks for it, and the profile leaves it out.
+# The benchmark asks for it, and older releases' profile leaves it out.
 _CIS_API_ARGUMENT = "service-account-extend-token-expiration=false"
 
 

@@ -69,14 +69,17 @@ def registries_document(network: PrivateNetwork, secret: Secret) -> dict[str, An
     configs: dict[str, dict[str, Any]] = {}
     for name, registry in network.registries.items():
         if registry.mirrors or not registry.user:
-            # RKE2 drops an entry that says nothing, and the mirrors of every other registry would then serve it.
             itself = [] if name == EVERY_OTHER else [f"https://{name}"]
             given = {"endpoint": list(registry.mirrors) or itself, "rewrite": registry.rewrite}
             mirrors[name] = {key: value for key, value in given.items() if value}
+        if name != EVERY_OTHER and EVERY_OTHER in network.registries and not (registry.mirrors or registry.user):
+            # RKE2 drops an entry with only defaults, and the mirrors of every other registry would then serve it.
+            configs[name] = {"tls": {}}
         for host in (_DOCKER_HUB if name in _DOCKER_HUB else (name,)) if registry.user else ():
             configs[host] = {"auth": {"username": registry.user, "password": _password(registry, secret)}}
     urls = (urlsplit(url) for registry in network.registries.values() for url in registry.mirrors)
-    secure = {url.netloc for url in urls if url.scheme == "https"}.union(configs) - {EVERY_OTHER, *_DOCKER_HUB}
+    logins = [host for host, config in configs.items() if "auth" in config]
+    secure = {url.netloc for url in urls if url.scheme == "https"}.union(logins) - {EVERY_OTHER, *_DOCKER_HUB}
     for host in secure if network.authorities else ():
         configs.setdefault(host, {})["tls"] = {"ca_file": CA_FILE}
     return {key: value for key, value in {"mirrors": mirrors, "configs": configs}.items() if value}

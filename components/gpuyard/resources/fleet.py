@@ -106,12 +106,14 @@ class Fleet:
         return command
 
     def _leave(self, name: str, after: After) -> local.Command:
-        site = self._site
+        site, machines = self._site, self.plan.machines
+        machine = machines.released.get(name) or machines.kept.get(name)
         task = LeaveCluster(
             node=self.plan.leaving[name],
             access=self._login.access,
             lost=name in self.plan.dead,
             servers=tuple(sorted(site.hosts[server].address for server in site.servers)),
+            generation=machine.generation if machine else None,
         )
         secrets = {**named_by(task.node.ssh, self._secrets), **self._login.secrets(after, self._servers_done)}
         command = self._run.command(f"{name}/leave", task, self._owner, secrets=secrets, depends_on=after)
@@ -120,11 +122,9 @@ class Fleet:
 
     def _successors_joined(self) -> After:
         """A worker's failed join lets the run go on, and a bad image must not empty a pool."""
-        machines = self.plan.machines
         if not self._site.machine_groups:
             return ()
-        pools = {machines.pool_of[name] for name in machines.outdated.keys() & self.plan.leaving.keys()}
-        successors = [node.command for node in self.nodes.values() if node.wanted.pool in pools - {None}]
+        successors = [self.nodes[name].command for name in sorted(self.plan.successors)]
         return [self._run.verdict(f"{self._name}/successors", self._owner, failures_of(successors))]
 
     def _remember_departures(self) -> None:

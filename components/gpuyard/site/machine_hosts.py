@@ -1,6 +1,7 @@
 """Makes a site's machines into hosts, so that all that is built on hosts holds for them too."""
 
 from collections.abc import Collection, Iterator, Mapping
+from ipaddress import ip_address, ip_network
 from typing import Any
 
 from gpuyard.site.fields import SecretRef
@@ -31,7 +32,7 @@ def with_machines(site: Site, built: Mapping[str, Built] | None = None, members:
             group = groups.get(each.machine.pool)
             hosts[name] = _host(group, name, each.machine, _state_of_leaver(site, group, each, members, plan))
             plan.pool_of[name] = each.machine.pool
-    plan.findings += _refusals(site, groups, built, members, hosts, plan)
+    plan.findings += [*_refusals(site, groups, built, members, hosts, plan), *_left_behind(site, built, plan)]
 
     pools, control_plane = dict(site.node_pools), site.control_plane
     for pool, names in selection.chosen.items():
@@ -87,6 +88,8 @@ def _refusals(
     for name, machine in (plan.kept | plan.released).items():
         if name not in built or built[name].stage in ("asked", "gone"):
             continue
+        if built[name].machine.provider in site.machine_providers.keys() - {machine.provider}:
+            continue  # its group refuses that
         provider, at = site.machine_providers.get(machine.provider), ("machineProviders", machine.provider)
         alive = name in members and name in hosts and hosts[name].state != "lost"
         if provider is None:
@@ -100,7 +103,31 @@ def _refusals(
         if alive and built[name].stage == "vanished":
             reason = "its VM has been deleted behind this stack's back"
             yield Finding((*place_of(machine.pool), "nodes", name), reason, "Give it state: lost, to get a successor")
-        if alive and machine.pool in slots and slots[machine.pool].get(name) != machine.address:
+        if (
+            alive
+            and (group := groups.get(machine.pool))
+            and not _has_its_place(site, group, slots[group.pool], machine)
+        ):
             reason = f"the live machine {name} has the address {machine.address}, and would lose its place"
             remedy = "Put addresses and namePrefix back; new addresses go at the end, as a second range if need be"
             yield Finding(place_of(machine.pool), reason, remedy)
+
+
+def _has_its_place(site: Site, group: Group, slots: Mapping[str, str], machine: Machine) -> bool:
+    """A group that moves to another network cannot go on listing the old addresses."""
+    provider = site.machine_providers.get(group.source.provider)
+    moves = provider is not None and ip_address(machine.address) not in ip_network(provider.network.cidr)
+    return machine.name in slots and (moves or slots[machine.name] == machine.address)
+
+
+def _left_behind(site: Site, built: Mapping[str, Built], plan: MachinePlan) -> Iterator[Finding]:
+    """A domain is deleted through its hypervisor's login, which is in the site."""
+    for name, machine in sorted((plan.kept | plan.released).items()):
+        if name in plan.settled or name not in built or built[name].stage in ("released", "gone"):
+            continue
+        before = built[name].machine
+        provider = site.machine_providers.get(before.provider) or site.machine_providers.get(machine.provider)
+        if before.hypervisor and not (provider and provider.libvirt and is_reachable(before, provider)):
+            reason = f"{before.hypervisor} is no longer in the site, so the VM {before.vm_name} would stay on it"
+            remedy = f"Delete it there, or keep that off: another machine may get {before.address}"
+            yield Finding(("machineProviders", before.provider), reason, remedy, severity="warning")

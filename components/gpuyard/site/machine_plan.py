@@ -21,6 +21,8 @@ class Built:
 
     machine: Machine
     stage: Stage
+    # Its node has left, so it is never one again: it may be dead, half deleted, or full of what that node held.
+    spent: bool = False
 
 
 @dataclass(frozen=True)

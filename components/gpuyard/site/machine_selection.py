@@ -38,11 +38,15 @@ class MachineSelection:
         provider = self._site.machine_providers.get(group.source.provider)
         present = [name for name in slots if group.override(name).state == "present"]
         ours = [name for name in present if name in self._existing and self._existing[name].pool == group.pool]
-        usable = [name for name in ours if self._is_usable(name, slots[name])]
+        usable = [name for name in ours if self._is_usable(group, name, slots[name])]
         differing = self._differing(group, provider, usable)
         # Until some node has joined, a machine is made again in place.
         remade = set() if self._members else set(differing)
         differing = {name: keys for name, keys in differing.items() if name not in remade}
+        if moved := sorted(name for name in remade if self._is_elsewhere(group, name)):
+            reason = f"{some_of(moved)} booted on {self._existing[moved[0]].provider}, and would be left there"
+            remedy = "Put it back; or give them state: absent under nodes, for successors"
+            self.plan.findings.append(Finding((*group.place, "provider"), reason, remedy, group.source.provider))
         rolled = {name: keys for name, keys in differing.items() if _rolls(group) or name not in self._members}
         # A node goes before a machine that is none yet.
         staying = sorted((name for name in usable if name not in rolled), key=lambda name: name not in self._members)
@@ -66,11 +70,17 @@ class MachineSelection:
     def _is_settled(self, name: str) -> bool:
         return name in self._existing and (name in self._members or self._built[name].stage == "booted")
 
-    def _is_usable(self, name: str, address: str) -> bool:
-        machine = self._existing[name]
-        if machine.address == address or name in self._members:
+    def _is_usable(self, group: Group, name: str, address: str) -> bool:
+        if name in self._members:
             return True
-        return not self._is_settled(name) and address not in self._taken
+        if self._built[name].spent or (self._is_elsewhere(group, name) and not self._is_settled(name)):
+            return False
+        return self._existing[name].address == address or not (self._is_settled(name) or address in self._taken)
+
+    def _is_elsewhere(self, group: Group, name: str) -> bool:
+        """Made again on its group's provider, it would leave a VM behind that has the same address and host key."""
+        provider = self._existing[name].provider
+        return provider != group.source.provider and provider in self._site.machine_providers
 
     def _is_free(self, name: str, address: str) -> bool:
         return address not in self._taken and (name not in self._built or self._built[name].stage == "gone")

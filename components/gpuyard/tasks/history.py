@@ -115,7 +115,8 @@ class History:
                 built[name] = Built(machine, "released")
             elif locks.get(name) == machine:
                 urn, _ = json.loads(self.steps[LockMachine.kind, lock_name(name)].upstream)
-                built[name] = Built(machine, "booted" if urn in self._urns else "vanished")
+                spent = name in self.departures and self.departures[name].generation == machine.generation
+                built[name] = Built(machine, "booted" if urn in self._urns else "vanished", spent)
             else:
                 built[name] = Built(machine, "asked")
         return built

@@ -44,6 +44,8 @@ class LeaveCluster(NodeTask):
     lost: bool = False
     # The addresses of those that stay: the endpoint may be moving, or lead to this very host.
     servers: tuple[str, ...] = ()
+    # Of the machine that it runs on, if it does.
+    generation: int | None = None
 
     def perform(self, context: Context) -> None:
         api = self.access.open(context, self.servers)

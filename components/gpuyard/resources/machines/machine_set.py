@@ -68,7 +68,9 @@ class MachineSet:
         platform = kind(args, shared)
         machines = [each for _, each in sorted(site.machines.kept.items()) if each.provider == name]
         vms = {each.name: self._declare(platform, parent, each) for each in machines}
-        if len(servers := [vms[each.name] for each in machines if each.pool is None]) > 1:
+        # A lost one's VM may be gone, and a platform refuses a rule that names it.
+        running = [each for each in machines if site.hosts[each.name].state != "lost"]
+        if len(servers := [vms[each.name] for each in running if each.pool is None]) > 1:
             platform.keep_apart(servers, shared)
 
     def _declare(self, platform: Platform, provider: pulumi.Resource, machine: Machine) -> pulumi.CustomResource:
