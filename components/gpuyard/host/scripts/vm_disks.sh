@@ -8,10 +8,10 @@ mkisofs=$(command -v xorrisofs genisoimage mkisofs | sed -n 1p) || true
 virsh --quiet pool-info --pool "$POOL" 2>/dev/null | grep -x 'State: *running' >/dev/null ||
   fail "[no-pool] it has no active storage pool $POOL. Start it, or set libvirt.pool."
 volume path --vol "$IMAGE" &>/dev/null || virsh --quiet pool-refresh --pool "$POOL" || true
-image=$(volume dumpxml --vol "$IMAGE" 2>/dev/null) ||
+described=$(volume dumpxml --vol "$IMAGE" 2>/dev/null) ||
   fail "[no-image] its pool $POOL has no volume $IMAGE. Copy a cloud image there under that name, or correct image."
-[[ $image == "<volume type='file'>"* ]] || fail "[pool-type] its pool $POOL does not hold files. Use a dir, fs or netfs pool."
-capacity=$(sed -n "s|^  <capacity unit='bytes'>\([0-9]*\)<.*|\1|p" <<<"$image")
+[[ $described == "<volume type='file'>"* ]] || fail "[pool-type] its pool $POOL does not hold files. Use a dir, fs or netfs pool."
+capacity=$(sed -n "s|^  <capacity unit='bytes'>\([0-9]*\)<.*|\1|p" <<<"$described")
 ((capacity <= BYTES)) || fail "[disk-too-small] $IMAGE needs $(((capacity + 2 ** 30 - 1) / 2 ** 30))Gi. Raise size.disk."
 
 volume clone --vol "$IMAGE" --newname "$DISK"
@@ -28,4 +28,4 @@ volume upload --vol "$SEED" --file "$folder/seed"
 
 fact disk "$(volume path --vol "$DISK")"
 fact seed "$(volume path --vol "$SEED")"
-fact format "$(sed -n "s|.*<format type='\([a-z0-9]*\)'/>.*|\1|p" <<<"$image" | sed -n 1p)"
+fact format "$(sed -n "s|.*<format type='\([a-z0-9]*\)'/>.*|\1|p" <<<"$described" | sed -n 1p)"

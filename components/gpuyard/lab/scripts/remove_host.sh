@@ -6,6 +6,7 @@ host=/run/lab/hosts/$name group=/run/lab/cgroup/$name
 
 for _ in {1..100}; do
   [[ -d $group ]] || break
+  # shellcheck disable=SC2038 # what is piped are process IDs, not file names
   find "$group" -name cgroup.procs -exec cat {} + | xargs --no-run-if-empty kill -KILL 2>/dev/null || true
   find "$group" -depth -type d -delete 2>/dev/null || sleep 0.1
 done
