@@ -11,6 +11,7 @@ if TYPE_CHECKING:
         doctor,
         importing,
         kubeconfig,
+        new_project,
         planning,
         render,
         restore,

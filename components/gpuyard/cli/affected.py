@@ -14,7 +14,15 @@ from gpuyard.site.findings import errors_in
 from gpuyard.site.parse import parse_site
 from gpuyard.site.source import project_folder, read_site, stack_folder
 
-_PROGRAM = ("__main__.py", "Pulumi.yaml", "components", "policies", "pyproject.toml", "constraints.txt")
+_PROGRAM = (
+    "__main__.py",
+    "Pulumi.yaml",
+    "components",
+    "policies",
+    "pyproject.toml",
+    "constraints.txt",
+    "requirements.txt",
+)
 # Pulumi's own rule, less a leading hyphen, which would read as an option.
 _STACK_NAME = r"(?!-)[-\w.]{1,100}"
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from gpuyard import cli
+from gpuyard import __version__, cli
 from gpuyard.site import SiteError
 from gpuyard.site.fields import seconds
 from gpuyard.waiting import Failure
@@ -35,7 +35,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="gpuyard", description="Hybrid GPU Kubernetes clusters from one site file.")
+    parser.add_argument("--version", action="version", version=f"gpuyard {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    starting = commands.add_parser("init", help="make a Pulumi project, with stacks to start from and the policy pack")
+    starting.set_defaults(run=lambda given: cli.new_project.run(given.folder))
+    starting.add_argument("folder", metavar="DIR", type=Path, help="no file in it is ever overwritten")
 
     checking = commands.add_parser("check", help="report every fault of a site, offline")
     checking.set_defaults(run=lambda given: cli.check.run(given.site, given.json, given.previous, given.manifests))

@@ -5,13 +5,12 @@ import shutil
 import sys
 from pathlib import Path
 
+from gpuyard.cli.new_project import PROGRAM
 from gpuyard.lab.tools import SCRIPTS, Tools, plugin_folder
-
-_PROJECT_FILES = ("Pulumi.yaml", "__main__.py", "policies/PulumiPolicy.yaml", "policies/__main__.py")
 
 
 def write_project(folder: Path, source: Path, tools: Tools) -> None:
-    for name in _PROJECT_FILES:
+    for name in PROGRAM:
         (folder / "project" / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(source / name, folder / "project" / name)
     (folder / "project" / ".venv").symlink_to(sys.prefix)

@@ -43,7 +43,9 @@ def _document(config: pulumi.Config) -> tuple[object, list[Finding]]:
 
 def _strays() -> list[Finding]:
     """Pulumi files a key that stands directly under `config` under the project's name."""
-    return [stray_key(key) for key in get_config_env() if key.startswith("gpuyard:") and is_stray(key)]
+    project = f"{pulumi.get_project()}:"
+    keys = (key if key.startswith("gpuyard:") else key.removeprefix(project) for key in get_config_env())
+    return [stray_key(key) for key in keys if is_stray(key)]
 
 
 def _secrets(config: pulumi.Config) -> Secrets:

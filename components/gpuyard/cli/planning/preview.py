@@ -43,7 +43,7 @@ class Preview:
 
 def with_the_pack(stack: Stack) -> tuple[str, str]:
     if not (stack.project / _PACK / "PulumiPolicy.yaml").is_file():
-        raise Failure(f"{stack.project} has no policy pack. Copy gpuyard's folder {_PACK} there, beside Pulumi.yaml.")
+        raise Failure(f"{stack.project} has no policy pack. `gpuyard init` on that folder adds one.")
     return "--policy-pack", _PACK
 
 

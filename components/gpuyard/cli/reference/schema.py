@@ -41,7 +41,7 @@ def text() -> str:
 def _schema() -> Schema:
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
-        "$comment": "Written by `make generated`.",
+        "$comment": "Generated from gpuyard's models.",
         "title": "A gpuyard site, part of one, or a stack file",
         "if": {"anyOf": [{"required": [key]} for key in ("config", "encryptionsalt", "secretsprovider")]},
         "then": {"$ref": "#/definitions/StackFile"},
