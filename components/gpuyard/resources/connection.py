@@ -21,6 +21,9 @@ class ClusterConnection:
     Whatever is installed through it waits for `ready`.
     """
 
+    # For Kubernetes resources of your own.
+    provider: kubernetes.Provider
+
     def __init__(
         self,
         name: str,

@@ -12,7 +12,7 @@ from gpuyard.resources.control_plane import ControlPlane, ControlPlaneArgs
 from gpuyard.resources.fleet import Fleet
 from gpuyard.resources.node import Node
 from gpuyard.resources.run import Run, Secrets, failures_of
-from gpuyard.resources.worker_group import WorkerGroup, WorkerGroupArgs
+from gpuyard.resources.worker_group import Workers
 from gpuyard.site import (
     ControlPlaneSettings,
     GpuOperatorSettings,
@@ -89,19 +89,17 @@ class HybridCluster(pulumi.ComponentResource):
             secrets={**args.secrets, **fleet.host_keys},
         )
         self.control_plane = ControlPlane(name, servers, child, run=run, fleet=fleet)
-        self.worker_groups: dict[str, WorkerGroup] = {}
-        for pool_name, pool in sorted(site.node_pools.items()):
-            hosts = {host: site.hosts[host] for host in rendering.selection.hosts_of(pool_name)}
-            workers = WorkerGroupArgs(control_plane=self.control_plane, pool=pool, hosts=hosts)
-            self.worker_groups[pool_name] = WorkerGroup(pool_name, workers, child, run=run)
+        groups = {pool: Workers(pool, child) for pool in sorted(site.node_pools)}
 
-        def parent_of(node: WantedNode) -> ControlPlane | WorkerGroup:
-            return self.control_plane if node.role == "server" else self.worker_groups[str(node.pool)]
+        def parent_of(node: WantedNode) -> ControlPlane | Workers:
+            return self.control_plane if node.role == "server" else groups[str(node.pool)]
 
         fleet.build(parent_of, self.control_plane.secrets, self.control_plane.login)
         self.nodes = fleet.nodes
         for node in self.nodes.values():
             parent_of(node.wanted).nodes[node.wanted.name] = node
+        for group in groups.values():
+            group.register_outputs({})
 
         self.kubeconfig, self.endpoint = self.control_plane.kubeconfig, self.control_plane.endpoint
         self.host_pools = rendering.host_pools

@@ -26,22 +26,22 @@ class WorkerGroupArgs:
     secrets: Secrets = field(default_factory=dict)
 
 
-class WorkerGroup(pulumi.ComponentResource):
-    """Joins the hosts of the pool `name`, in parallel. A broken host fails the run once the others have joined."""
+class Workers(pulumi.ComponentResource):
+    """The parent of one pool's agents. A HybridCluster adds them itself, since its rolls go across the pools."""
 
     nodes: dict[str, Node]
 
-    def __init__(
-        self, name: str, args: WorkerGroupArgs, opts: pulumi.ResourceOptions | None = None, *, run: Run | None = None
-    ) -> None:
+    def __init__(self, name: str, opts: pulumi.ResourceOptions | None) -> None:
         super().__init__("gpuyard:index:WorkerGroup", name, None, opts)
         self.nodes = {}
-        if run is None:  # otherwise its owner adds the nodes
-            self._join_alone(name, args, Run(name, self))
-        self.register_outputs({})
 
-    def _join_alone(self, name: str, args: WorkerGroupArgs, run: Run) -> None:
-        servers = args.control_plane
+
+class WorkerGroup(Workers):
+    """Joins the hosts of the pool `name`, in parallel. A broken host fails the run once the others have joined."""
+
+    def __init__(self, name: str, args: WorkerGroupArgs, opts: pulumi.ResourceOptions | None = None) -> None:
+        super().__init__(name, opts)
+        run, servers = Run(name, self), args.control_plane
         secrets = {**servers.secrets, **args.secrets}
         # The servers keep the control plane's login.
         hosts = {
@@ -58,11 +58,23 @@ class WorkerGroup(pulumi.ComponentResource):
         fleet.build(lambda _: self, secrets, servers.login, after)
         self.nodes = fleet.nodes
         run.conclude(self)
+        self.register_outputs({})
 
 
 def _misplaced(name: str, args: WorkerGroupArgs) -> Iterator[Finding]:
-    if args.pool.hosts is None:
-        yield Finding(("nodePools", name), "a WorkerGroup joins hosts", "Give the pool hosts, or use GpuNodePool")
+    servers = args.control_plane.site
+    if name == servers.name:
+        yield Finding(
+            ("nodePools", name), "the ControlPlane has this name, and each keeps a record by it", "Rename the pool"
+        )
+    if args.pool.hosts is None and (args.pool.sources or args.pool.state == "present"):
+        remedy = "Give the pool hosts; or use HybridCluster for machines, and GpuNodePool for the other sources"
+        yield Finding(("nodePools", name), "a WorkerGroup joins hosts", remedy)
+    for host, theirs in servers.hosts.items():
+        if args.hosts.get(host, theirs) != theirs:
+            yield Finding(
+                ("hosts", host), "the ControlPlane has another host of this name", "Rename it, or make them equal"
+            )
     for host in args.pool.hosts.names if args.pool.hosts else ():
         if (server := args.control_plane.nodes.get(host)) and server.wanted.pool != name:
             remedy = "Give this pool to the ControlPlane too, in node_pools"
