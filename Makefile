@@ -4,11 +4,13 @@ DEMO := $(if $(filter 0,$(shell id -u)),local,tests/lab/rootless_site.yaml)
 IN_FOLDER := $(if $(LAB_FOLDER),--folder "$(LAB_FOLDER)")
 ALONE := tests/lab/test_leaves_nothing.py
 STORIES := tests/lab/test_day_two.py tests/lab/test_recovery.py
-SLOW := $(patsubst %,tests/lab/test_%.py,libvirt machines others_cluster plan reference_site rehearsed_changes hardened_site karpenter_join readme)
+SLOW := $(patsubst %,tests/lab/test_%.py,install libvirt machines others_cluster plan reference_site rehearsed_changes hardened_site karpenter_join readme)
 LONGEST_FIRST := $(patsubst %,tests/lab/test_%.py,day_two demo gpu_pools shared_gpus services existing_cluster hosts)
+PREVIEWS := $(wildcard tests/lab/test_*preview.py)
+GUARDS := $(patsubst %,tests/lab/test_%.py,policy_pack existing_cluster small_sites)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: setup demo lab-shell lab-down test stories lint generated
+.PHONY: setup demo lab-shell lab-down test test-newer-engine stories lint generated
 .NOTPARALLEL:
 
 # EXTRAS names the VM platforms that your sites use, as in EXTRAS=vsphere,openstack.
@@ -31,6 +33,12 @@ test: lint
 	$(BIN)/pytest $(LONGEST_FIRST) $(filter-out $(LONGEST_FIRST) $(STORIES) $(SLOW) $(ALONE),$(wildcard tests/lab/test_*.py)) \
 		--verbose --numprocesses=3 --dist=loadfile --no-loadscope-reorder
 	$(BIN)/pytest $(ALONE) --verbose
+
+# It builds that engine once. TESTS may name any other tests of the lab.
+test-newer-engine: export GPUYARD_NEWER_ENGINE = 1
+test-newer-engine: .venv/.dev
+	$(BIN)/gpuyard-lab tools
+	$(BIN)/pytest $(or $(TESTS),$(PREVIEWS) $(GUARDS)) --verbose
 
 # In the lab; or, with SITE and UPGRADE, on hosts of your own, which it wipes.
 stories: .venv/.dev

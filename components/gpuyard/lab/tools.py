@@ -3,12 +3,14 @@
 import asyncio
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
@@ -42,6 +44,7 @@ _WORKFLOW_PACKAGES = ("actionlint==1.7.12", "jq=1")
 # From this release on, Go fetches the toolchain that a go.mod asks for.
 _LEAST_GO = (1, 21)
 _PROVIDER_VERSION = "github.com/pulumi/pulumi-kubernetes/provider/v4/pkg/version.Version=v4.24.1"
+NEWER_ENGINE = "3.277.0"
 _SYSTEM_PACKAGES = {
     "debootstrap": "debootstrap",
     "systemd-nspawn": "systemd-container",
@@ -67,6 +70,8 @@ def install_tools() -> Tools:
         raise Failure("the lab needs Linux. `gpuyard check`, `gpuyard render` and Pulumi itself do not.")
     conda = _conda("programs", _CONDA_PACKAGES, "Installing Pulumi, etcd and Kubernetes: under a minute.")
     programs = {name: conda / "bin" / name for name in _CONDA_PROGRAMS}
+    if os.environ.get("GPUYARD_NEWER_ENGINE"):
+        programs["pulumi"] = _newer_engine(conda)
     programs["prometheus"] = prometheus_tool("prometheus")
     image = _host_image() if os.geteuid() == 0 else None
     kubernetes = _prebuilt_plugin("kubernetes", programs["pulumi"]) or _go_build(
@@ -104,6 +109,17 @@ def plugin_folder(home: Path, name: str) -> Path:
     return home / "plugins" / f"resource-{name}-v{version(f'pulumi-{name}')}"
 
 
+def _newer_engine(conda: Path) -> Path:
+    """With the default engine's Python host, since Go cannot build a newer one from its module."""
+    stamp = f"github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v{NEWER_ENGINE}"
+    engine = _go_build("pulumi", "engine", "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi", "about 7 minutes", stamp)
+    # An engine looks for its helpers in its own folder.
+    for helper in (conda / "bin").glob("pulumi-*"):
+        with suppress(FileExistsError):
+            engine.with_name(helper.name).symlink_to(helper)
+    return engine
+
+
 def _conda(name: str, packages: tuple[str, ...], notice: str) -> Path:
     async def install(prefix: Path) -> None:
         import rattler
@@ -112,6 +128,9 @@ def _conda(name: str, packages: tuple[str, ...], notice: str) -> Path:
         await rattler.install(records, prefix, cache_dir=cache_folder() / "conda-packages", show_progress=False)
 
     def build(prefix: Path) -> None:
+        if not find_spec("rattler"):
+            command = f"{shlex.quote(sys.executable)} -m pip install py-rattler"
+            raise Failure(f"gpuyard was installed without its extra `lab`, which fetches the tools. Run `{command}`.")
         try:
             asyncio.run(install(prefix))
         except Exception as error:  # rattler's errors share no base class
