@@ -9,8 +9,9 @@ from gpuyard.lab.build import twin_of
 from gpuyard.lab.overlay import overlaid
 from gpuyard.lab.workloads import node_of, nodes_by_name, start_pod
 from gpuyard.site.source import read_site
+from support.docs import code_blocks
 from support.sites import EXISTING_CLUSTER, REMOVE, ROOT, edited
-from support.stacks import apply, changed, gpuyard, must, must_fail, output, pulumi, state, up, use_program
+from support.stacks import apply, changed, gpuyard, must, must_fail, output, pulumi, state, up
 
 SITE = read_site(EXISTING_CLUSTER).document
 NO_KARPENTER = {"karpenter": REMOVE, "nodePools.burst": REMOVE}
@@ -136,13 +137,16 @@ def test_a_context_that_leads_to_another_cluster_is_refused_and_teardown_can_spa
     assert "gpuyard.io/pool" not in nodes_by_name(lab)["training-1"]["metadata"]["labels"]
 
 
-def test_the_gpu_components_work_alone_in_a_namespace_that_is_there_already(lab):
+def test_the_docs_example_of_the_gpu_components_alone_runs_in_a_namespace_that_is_there_already(lab):
     lab.run("kubectl", "create", "namespace", "gpu-operator")
     lab.run("kubectl", "label", "namespace", "gpu-operator", "pod-security.kubernetes.io/enforce=restricted")
-    use_program(lab, "gpu_layer_alone.py")
+    [example] = code_blocks("docs/components.md", "python")
+    (lab.project / "__main__.py").write_text(example)
+    (lab.project / "Pulumi.yaml").write_text("{name: theirs, runtime: {name: python, options: {virtualenv: .venv}}}")
     lab.run("pulumi", "stack", "init", "alone")
+    lab.run("pulumi", "config", "set-all", "--plaintext=context=lab", "--plaintext=charts=../mirror/charts")
     must(pulumi(lab, "up", "--yes", "--policy-pack", "policies"))
-    start_pod(lab, "gpu-job", output(lab, "placement"))
     start_pod(lab, "cpu-job")
-    assert node_of(lab, "gpu-job")["metadata"]["name"] in ("training-1", "training-2")
+    [trainer] = lab.get("pods", "--selector=app=trainer")["items"]
+    assert trainer["spec"]["nodeName"] in ("training-1", "training-2")
     assert node_of(lab, "cpu-job")["metadata"]["name"] == "system-1"

@@ -65,12 +65,16 @@ class MockedStack:
         """Afterwards `made`, `changed` and `deleted` name what it did to the platform's resources."""
         parsed = parse_site(document)
         assert parsed.findings == []
-        before, monitor = dict(self.state), _Monitor(self)
-        self.warnings, self.runs = [], self.runs + 1
 
         def program():
             secrets = {name: pulumi.Output.secret(value) for name, value in self.secrets.items()}
-            build_site(parsed.site, secrets)
+            self.outputs = list(build_site(parsed.site, secrets))
+
+        return self.run(program)
+
+    def run(self, program):
+        before, monitor = dict(self.state), _Monitor(self)
+        self.warnings, self.outputs, self.runs = [], [], self.runs + 1
 
         async def run():
             log = SimpleNamespace(debug=str, info=str, warning=self.warnings.append, error=self.warnings.append)
