@@ -8,8 +8,11 @@ import yaml
 
 from gpuyard.change.fingerprint import fingerprint
 from gpuyard.lab.build import empty_lab
+from gpuyard.lab.tools import NEWER_ENGINE
 from gpuyard.render.node_files import node_files
+from gpuyard.site.fields import secrets_in
 from gpuyard.site.source import read_site
+from support.pins import PINNED, STATE, hold
 from support.sites import ROOT, local, rendered, stack
 from support.stacks import gpuyard, must, must_fail, pulumi
 
@@ -18,6 +21,11 @@ from support.stacks import gpuyard, must, must_fail, pulumi
 def lab(tools, tmp_path_factory):
     with empty_lab(tmp_path_factory.mktemp("preview") / "lab", ROOT, tools) as lab:
         yield lab
+
+
+def test_the_engine_is_the_one_that_was_asked_for(lab):
+    newer = lab.run("pulumi", "version").stdout.strip() == f"v{NEWER_ENGINE}"
+    assert newer == bool(os.environ.get("GPUYARD_NEWER_ENGINE"))
 
 
 @pytest.mark.parametrize(("name", "nodes"), [("local", 6), ("production", 10), ("edge", 2)])
@@ -46,8 +54,12 @@ def test_a_faulty_site_is_refused_whole(lab):
     assert all(words in said for words in ("Use environment", "has the same address", "no secret named 's'"))
 
 
-def test_a_section_that_has_slipped_out_of_the_site_is_refused(lab):
-    lab.configure("slipped", local())
+@pytest.mark.parametrize("project", ["renamed", "gpuyard"])
+def test_a_section_that_has_slipped_out_of_the_site_is_refused(lab, project, request):
+    settings = (ROOT / "Pulumi.yaml").read_text()
+    request.addfinalizer(lambda: (lab.project / "Pulumi.yaml").write_text(settings))
+    (lab.project / "Pulumi.yaml").write_text(settings.replace("name: gpuyard", f"name: {project}"))
+    lab.configure(f"slipped-in-{project}", local())
     lab.run("pulumi", "config", "set", "--path", "gpuOperator.mode", "existing")
     assert "gpuOperator: it is outside the site" in must_fail(pulumi(lab, "preview"))
 
@@ -82,18 +94,18 @@ def test_a_secret_encrypted_inside_the_site_is_refused(lab):
     assert "would reach the state in plain text" in must_fail(pulumi(lab, "preview"))
 
 
-def test_this_version_asks_of_a_site_just_what_earlier_ones_did(lab):
-    """Otherwise upgrading gpuyard would show as a change. A new resource may be added to the file; see docs/lab.md."""
-    pinned = ROOT / "tests/lab/pinned/resources.json"
-    lab.configure("pinned", read_site(pinned.with_name("site.yaml")).document)
+@pytest.mark.parametrize("file", sorted(PINNED.glob("*.yaml")), ids=lambda file: file.stem)
+def test_this_version_asks_of_a_site_just_what_earlier_ones_did(lab, file):
+    """Otherwise upgrading gpuyard would show as a change."""
+    site = read_site(file).document
+    lab.configure(site["name"], site)
+    for name in {name for _, name in secrets_in(rendered(site).site.as_written)}:
+        lab.set_secret(name, "a secret")
     steps = [step["newState"] for step in json.loads(lab.run("pulumi", "preview", "--json").stdout)["steps"]]
     found = {
         step["urn"].split("::", 2)[2]: fingerprint(step.get("inputs", {}))
         for step in steps
         if "::default_" not in step["urn"] and not step["type"].startswith("pulumi:providers")
     }
-    nodes = rendered(read_site(pinned.with_name("site.yaml")).document).nodes
-    found |= {f"files of {name}": fingerprint(node_files(node, str)) for name, node in nodes.items()}
-    if os.environ.get("GPUYARD_PIN"):
-        pinned.write_text(json.dumps(found, indent=2, sort_keys=True) + "\n")
-    assert found == json.loads(pinned.read_text())
+    found |= {f"files of {name}": fingerprint(node_files(node, str)) for name, node in rendered(site).nodes.items()}
+    hold(file.with_suffix(".json"), found, STATE)

@@ -34,7 +34,7 @@ from gpuyard.site.machines import (
 from gpuyard.site.model import Catalog, ControlPlaneSettings, ExistingCluster, InstanceType, ServerHosts, Site
 from gpuyard.site.monitoring import AdapterSettings, MonitoringSettings
 from gpuyard.site.offline import Proxy, Registry
-from gpuyard.site.platforms import CloudDirector, OpenStack, Vsphere
+from gpuyard.site.platforms import ApplicationCredential, BootVolume, CloudDirector, OpenStack, Vsphere
 from gpuyard.site.pools import ExistingNodes, Gpu, GpuTaint, HostSource, NodePool, Rollout
 from gpuyard.site.rke2 import Endpoint, Ingress, Rke2, Rke2Override, Vip
 from gpuyard.site.services import (
@@ -60,7 +60,9 @@ __all__ = [
     "S3",
     "AdapterSettings",
     "Amounts",
+    "ApplicationCredential",
     "Autoscaling",
+    "BootVolume",
     "Budget",
     "Catalog",
     "Chart",

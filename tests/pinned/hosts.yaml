@@ -1,4 +1,4 @@
-# resources.json holds a digest of all that gpuyard makes of this site. Never edit it: add another.
+# hosts.json holds a digest of all that gpuyard makes of this site. Never edit it: add another.
 name: pinned
 ssh: {user: ops}
 rke2:
