@@ -83,6 +83,13 @@ def test_a_pool_grows_and_its_last_vm_goes_only_once_its_node_has(cloud):
     must_fail(up(cloud.lab, "--continue-on-error"))
     assert "apps-2" in cloud.vms()
     cloud.lab.on_host("apps-2", "systemctl", "start", "ssh")
+    spec = {"attacher": "csi.example.com", "nodeName": "apps-2", "source": {"persistentVolumeName": "database"}}
+    disk = {"apiVersion": "storage.k8s.io/v1", "kind": "VolumeAttachment", "metadata": {"name": "disk"}, "spec": spec}
+    cloud.lab.run("kubectl", "create", "--filename=-", stdin=json.dumps(disk))
+    assert "detached after 15s: database" in must_fail(cloud.up({"nodePools.apps.rollout.drainTimeout": "15s"}))
+    assert cloud.has("cp-1", "apps-1", "apps-2")
+    cloud.lab.run("kubectl", "delete", "volumeattachment", "disk")
+    cloud.edit({"nodePools.apps.rollout": REMOVE})
     must(up(cloud.lab))
     assert cloud.has("cp-1", "apps-1")
     must(up(cloud.lab, "--expect-no-changes"))

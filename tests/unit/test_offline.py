@@ -2,6 +2,8 @@
 
 import io
 import json
+import os
+import subprocess
 import tarfile
 
 import pytest
@@ -13,6 +15,7 @@ from gpuyard.render.artifacts import NVIDIA_REPOSITORIES
 from gpuyard.render.chart_images import ChartContents, images_of
 from gpuyard.render.images import Image, pulled_from
 from gpuyard.site import Registry
+from support.docs import code_blocks
 from support.sites import REMOVE, SHARED, edited, findings, local, needs_shared, rendered, stack
 
 VERSION = "v1.35.7+rke2r1"
@@ -222,6 +225,23 @@ def test_the_drivers_image_is_listed_for_each_pools_version_and_system(listed):
         each["version"]: bool(each["unknown"]) for each in listed(site, "image") if each["name"] == "nvidia/driver"
     }
     assert drivers == {"580.95.05-ubuntu24.04": False, "580.95.05-rocky9": False, "580.95.05-SYSTEM": True}
+
+
+def test_the_docs_script_fetches_every_kind_for_the_docs_site(run):
+    site = stack("production", yaml.safe_load(code_blocks("docs/offline.md", "yaml")[0]))
+    site["gpuOperator"]["chart"] = {"repository": "oci://ghcr.io/charts"}
+    tools = """
+        gpuyard() { printf %s "$LISTED"; }
+        curl() { [[ $* == *.txt && $* != *" -o "* ]] && echo docker.io/rancher/etcd:v3 || echo curl "$@"; }
+        helm() { echo helm "$@"; }
+        skopeo() { echo skopeo "$@"; }
+    """
+    script, listed = tools + code_blocks("docs/offline.md", "sh")[1], run("artifacts", site, "--plain")[1]
+    said = subprocess.check_output(["bash", "-ec", script], env=os.environ | {"LISTED": listed}, text=True)
+    assert f"-o artifacts/rke2/{VERSION}/rke2.linux-amd64.tar.gz https://" in said
+    assert "docker://docker.io/rancher/etcd:v3 docker://registry.example.com/rancher/etcd:v3" in said
+    assert "helm pull oci://ghcr.io/charts/gpu-operator --version" in said
+    assert "helm pull kube-prometheus-stack --repo https://" in said
 
 
 def test_the_plain_form_has_only_what_can_be_fetched_and_names_the_rest(run):

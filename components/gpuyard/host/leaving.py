@@ -11,6 +11,7 @@ from gpuyard.host.shell import Shell, locked_shell
 from gpuyard.kube.api import Api
 from gpuyard.kube.drain import drain
 from gpuyard.kube.nodes import NODES, delete_dead_node, delete_node
+from gpuyard.kube.volumes import await_detached
 from gpuyard.render.nodes import WantedNode
 from gpuyard.waiting import Report
 
@@ -32,6 +33,7 @@ def leave(node: WantedNode, secrets: Mapping[str, str], api: Api, report: Report
                 drain_within_quorum(shell, node, api, True, report)
             else:
                 drain(api, node, report)
+                await_detached(api, node, report)
                 shell.run("stop.sh", unit=node.unit)  # or its kubelet would register again
             delete_node(api, node.name, report)
         report("uninstalling RKE2")

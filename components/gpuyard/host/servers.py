@@ -8,6 +8,7 @@ from gpuyard.kube.api import Api
 from gpuyard.kube.drain import drain
 from gpuyard.kube.kubeconfig import for_site
 from gpuyard.kube.nodes import server_addresses
+from gpuyard.kube.volumes import await_detached
 from gpuyard.render.nodes import WantedNode
 from gpuyard.site.rke2 import API_PORT, server_url
 from gpuyard.waiting import Failure, Report
@@ -30,6 +31,8 @@ def drain_within_quorum(shell: Shell, node: WantedNode, api: Api, leaves: bool, 
 
     require_quorum()
     drain(api, node, report)
+    if leaves:
+        await_detached(api, node, report)
     require_quorum()  # a drain can take hours
 
 
