@@ -68,6 +68,17 @@ def test_a_server_reaches_etcd_until_it_has_left(state, admitted):
     assert ("203.0.113.0/24" in node(edits, "cp-1").hardening.rules.sets["servers"]) == admitted
 
 
+def test_every_network_is_two_entries_of_a_set():
+    sets = node(MANAGE | {"hardening.nodeNetworks": ["0.0.0.0/0"]}).hardening.rules.sets
+    assert sets["nodes"] == ("0.0.0.0/1", "128.0.0.0/1")
+
+
+def test_a_second_ip_version_is_said_to_stay_closed():
+    both = {"rke2.config": {"cluster-cidr": "fd00:42::/56", "service-cidr": "fd00:43::/112"}}
+    assert "rke2.config.cluster-cidr" in [each.dotted for each in findings(local(MANAGE | both))]
+    assert findings(local(both)) == []
+
+
 def test_a_new_network_is_let_in_with_no_restart():
     edits = MANAGE | {"hosts.spare": {"address": "203.0.113.5", "kind": "vm"}}
     old, new, plan = node(MANAGE), node(edits), planned(MANAGE, edits)

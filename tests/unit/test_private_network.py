@@ -178,6 +178,12 @@ def test_the_operators_driver_gets_the_proxy_unless_it_has_one():
         ({"registries": {"a.io": LOGIN | {"password": "x"}}}, "registries.a.io.password", "name of a secret"),
         ({"registries": {"a.io": {"mirrors": ["https://b.io/hub"]}}}, "registries.a.io.mirrors[0]", "write /v2/hub"),
         ({"registries": {"a.io": LOGIN | {"mirrors": ["https://b.io"]}}}, "registries.a.io.mirrors[0]", "not sent"),
+        ({"registries": {"a.io": {"mirrors": ["https://b.io:v2"]}}}, "registries.a.io.mirrors[0]", "host and a port"),
+        (
+            {"registries": {"*": {"mirrors": ["https://b.io:443"]}, "b.io": LOGIN}},
+            "registries.*.mirrors[0]",
+            "move it under b.io:443",
+        ),
         (MIRRORED | {"rke2.config.private-registry": "/x"}, "rke2.config.private-registry", "would read this file"),
     ],
 )

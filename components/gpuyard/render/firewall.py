@@ -46,11 +46,17 @@ def firewall_of(site: Site, role: Role, pool: str | None) -> Firewall:
         openings=(*(each for each in openings(role, site.cni) if each.purpose != "ssh"), *(INGRESS if serves else ())),
         inner=(rke2.pod_cidr, rke2.service_cidr),
         sets={
-            source: without_overlaps(each for each in networks if ip_network(each).version == version)
+            source: _entries(each for each in networks if ip_network(each).version == version)
             for source, networks in sets.items()
             if source == "nodes" or role == "server"
         },
     )
+
+
+def _entries(networks: Iterable[str]) -> tuple[str, ...]:
+    """firewalld passes over an entry that ends in /0, and the set would be empty."""
+    whole = map(ip_network, without_overlaps(networks))
+    return tuple(str(part) for each in whole for part in ([each] if each.prefixlen else each.subnets()))
 
 
 def rule_files(firewall: Firewall) -> dict[str, str]:

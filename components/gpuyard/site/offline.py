@@ -31,6 +31,13 @@ def _proxy_url(text: str) -> str:
     raise Invalid("not the URL of an HTTP proxy", "Write one such as http://proxy.example.com:3128")
 
 
+def _with_a_port(text: str) -> str:
+    """RKE2 would pass over the mirror."""
+    if not re.fullmatch(_HOST + _PORT, urlsplit(text).netloc, re.ASCII):
+        raise Invalid("not a host and a port", "Write one such as https://registry.example.com:5000")
+    return text
+
+
 def _bypassed(text: str) -> str:
     """In the forms that Go, curl and apt all read."""
     text = re.sub(r"^\*\.", ".", text.strip().lower())
@@ -71,8 +78,11 @@ class Proxy(Login):
     )
 
 
+_MirrorUrl = Annotated[Text, AfterValidator(_without_login), url("https", "http"), AfterValidator(_with_a_port)]
+
+
 class Registry(Login):
-    mirrors: tuple[Annotated[Text, AfterValidator(_without_login), url("https", "http")], ...] = Field(
+    mirrors: tuple[_MirrorUrl, ...] = Field(
         (), description="Tried in this order. A mirror's login goes under the mirror's own name."
     )
     rewrite: dict[Text, Text] = Field({}, description="How the mirrors name an image, by regular expression.")

@@ -33,6 +33,7 @@ def groups(site: Site) -> Iterator[Finding]:
             yield Finding((*group.place, "provider"), "no such provider", remedy, source.provider)
             continue
         yield from _on_its_network(group, provider)
+        yield from _beside_the_endpoint(site, provider) if group.pool is None and source.replicas else ()
         yield from _on_libvirt(group) if provider.libvirt else platform_faults(provider, source, group.place)
         if not (provider.authorized_keys or source.ssh.key_file or site.ssh.key_file):
             remedy = "List the public keys of all who run `pulumi up`, or set ssh.keyFile"
@@ -55,6 +56,10 @@ def groups(site: Site) -> Iterator[Finding]:
 def names_and_addresses(site: Site) -> Iterator[Finding]:
     """Of every machine that a group could get, since it may need any of them for a replacement."""
     owners = {host.address: f"the host {name}" for name, host in site.hosts.items() if host.state != "lost"}
+    for provider in site.machine_providers.values():
+        hypervisors = provider.libvirt.hypervisors if provider.libvirt else {}
+        owners |= dict.fromkeys(set(provider.network.dns) - {provider.network.gateway}, "a name server")
+        owners |= {str(login.address): f"the hypervisor {name}" for name, login in hypervisors.items()}
     prefixes: dict[str, Group] = {}
     endpoint = site.rke2.endpoint if site.rke2 else None
     for group in site.machine_groups:
@@ -88,6 +93,21 @@ def _on_its_network(group: Group, provider: MachineProvider) -> Iterator[Finding
         yield Finding(at, f"{some_of(outside, 2)} is outside its provider's network, {network}", "Keep within that")
     if special := [each for each in addresses if each in reserved]:
         yield Finding(at, f"{some_of(special)} is the gateway, or an end of the network", "Leave that out")
+
+
+def _beside_the_endpoint(site: Site, provider: MachineProvider) -> Iterator[Finding]:
+    endpoint, cidr = site.rke2.endpoint if site.rke2 else None, provider.network.cidr
+    if endpoint and endpoint.vip and not _may_hold(cidr, endpoint.address):
+        reason = f"the servers' machines are on {cidr}, where nobody looks for this address once one of them holds it"
+        remedy = "Use an address of that network, or a balancer in place of vip"
+        yield Finding(("rke2", "endpoint", "address"), reason, remedy, endpoint.address, "warning")
+
+
+def _may_hold(cidr: str, address: str) -> bool:
+    try:
+        return ip_address(address) in ip_network(cidr)
+    except ValueError:  # a name, which is refused elsewhere
+        return True
 
 
 def _on_libvirt(group: Group) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """Checks of the site's keys that decide RKE2 settings for every node."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
@@ -59,6 +60,7 @@ def private_network(site: Site) -> Iterator[Finding]:
         yield Finding(("proxy", "user"), reason, remedy, severity="warning")
     for at, value in _written(site, "private-registry") if site.registries else ():
         yield Finding(at, "RKE2 would read this file, and not the site's registries", "Remove one of the two", value)
+    logins = {re.sub(r":\d+$", "", name).lower(): name for name, each in site.registries.items() if each.user}
     for name, registry in site.registries.items():
         place = ("registries", name)
         if registry.user and name == EVERY_OTHER:
@@ -77,6 +79,9 @@ def private_network(site: Site) -> Iterator[Finding]:
             elif registry.user and name != EVERY_OTHER and not own:
                 reason = f"the login of {name} is not sent to its mirror"
                 yield Finding(at, reason, f"If it is the mirror's, move it under {url.netloc}", mirror, "warning")
+            elif not own and (near := logins.get(str(url.hostname))):
+                reason = f"the login of {near} is not sent to it, since containerd compares the port and the case too"
+                yield Finding(at, reason, f"If it is this mirror's, move it under {url.netloc}", mirror, "warning")
 
 
 def hardening(site: Site) -> Iterator[Finding]:
@@ -113,6 +118,11 @@ def firewall(site: Site) -> Iterator[Finding]:
         reason = "the cluster has nodes whose addresses the site does not know, and it may keep them out"
         remedy = "List their networks in hardening.nodeNetworks"
         yield Finding(("hardening", "firewall"), reason, remedy, given.firewall, "warning")
+    if given.firewall == "manage" and site.rke2:
+        for at, value in _written(site, "cluster-cidr"):
+            if set(_words(value)) - {site.rke2.pod_cidr}:
+                reason = "the managed firewall lets only podCidr's IP version through"
+                yield Finding(at, reason, "Admit the other with a policy of your own", value, "warning")
 
 
 def without_nodes(site: Site) -> Iterator[Finding]:

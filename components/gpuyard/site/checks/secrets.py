@@ -33,6 +33,10 @@ def plain_secrets(site: Site) -> Iterator[Finding]:
     yield from written_out(site.operator.dra.values, ("gpuOperator", "dra", "values"))
     yield from written_out(site.monitoring.adapter.values, ("monitoring", "adapter", "values"))
     yield from written_out(site.karpenter.values, ("karpenter", "values"))
+    yield from written_out(site.karpenter.cloud_init.config, ("karpenter", "cloudInit", "config"))
+    for name, provider in site.machine_providers.items():
+        if provider.custom:
+            yield from written_out(provider.custom.settings, ("machineProviders", name, "custom", "settings"))
     for name, node_class in site.karpenter.node_classes.items():
         yield from written_out(node_class.spec, ("karpenter", "nodeClasses", name, "spec"))
     if site.rke2:
