@@ -51,6 +51,11 @@ def volumes(lab):
     return [line.split()[0] for line in virsh(lab, "vol-list", "default").splitlines()]
 
 
+def mode_of(lab, volume):
+    path = virsh(lab, "vol-path", "--pool", "default", volume).strip()
+    return lab.on_host("kvm-1", "stat", "--format=%a", path).strip()
+
+
 @pytest.mark.parametrize(
     ("edits", "code"),
     [({f"{APPS}.image": "no such $(image)"}, "[no-image]"), ({f"{APPS}.size.disk": "1Gi"}, "[disk-too-small]")],
@@ -65,6 +70,8 @@ def test_a_guest_boots_and_joins_through_its_cloud_init(lab):
     assert domains(lab) == ["vms-apps-1"]
     addresses = nodes_by_name(lab)["apps-1"]["status"]["addresses"]
     assert {"type": "InternalIP", "address": "192.0.2.40"} in addresses
+    modes = {name: mode_of(lab, name) for name in volumes(lab)}
+    assert [name for name, mode in modes.items() if not mode.endswith("0")] == [GUEST_IMAGE]
     assert "PRIVATE KEY" not in said + json.dumps(state(lab))
     must(up(lab, "--expect-no-changes"))
     assert "protect" in must_fail(pulumi(lab, "destroy", "--yes", "--skip-preview"))

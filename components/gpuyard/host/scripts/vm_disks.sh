@@ -15,6 +15,8 @@ capacity=$(sed -n "s|^  <capacity unit='bytes'>\([0-9]*\)<.*|\1|p" <<<"$describe
 ((capacity <= BYTES)) || fail "[disk-too-small] $IMAGE needs $(((capacity + 2 ** 30 - 1) / 2 ** 30))Gi. Raise size.disk."
 
 volume clone --vol "$IMAGE" --newname "$DISK"
+# A copy has the mode of its image, which anyone may read, and this one will hold the cluster's secrets.
+chmod o= "$(volume path --vol "$DISK")" 2>/dev/null || true
 ((capacity == BYTES)) || volume resize --vol "$DISK" --capacity "$BYTES"
 
 folder=$(mktemp -d)
