@@ -102,6 +102,10 @@ def test_this_version_asks_of_a_site_just_what_earlier_ones_did(lab, file):
     for name in {name for _, name in secrets_in(rendered(site).site.as_written)}:
         lab.set_secret(name, "a secret")
     steps = [step["newState"] for step in json.loads(lab.run("pulumi", "preview", "--json").stdout)["steps"]]
+    for step in (step for step in steps if step["urn"].endswith("/lock")):
+        # It has its VM's ID, which a preview makes up.
+        environment = step["inputs"]["environment"]
+        environment["GPUYARD_UPSTREAM"] = json.loads(environment["GPUYARD_UPSTREAM"])[0]
     found = {
         step["urn"].split("::", 2)[2]: fingerprint(step.get("inputs", {}))
         for step in steps
