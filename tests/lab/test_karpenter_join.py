@@ -8,13 +8,13 @@ import pytest
 
 from gpuyard.lab.build import twin_of
 from gpuyard.lab.cloud_init import cloud_init_modules
-from gpuyard.lab.project import overlaid
+from gpuyard.lab.overlay import overlaid
 from gpuyard.lab.workloads import nodes_by_name
 from gpuyard.waiting import Failure, wait_for
 from support.certificates import certificate
 from support.cloud_init import assert_valid
 from support.sites import REMOVE, ROOT, edited, local
-from support.stacks import must, output, put, set_secret, state, up
+from support.stacks import must, output, put, state, up
 
 STRANGER = "gpu-03"
 SITE = local(
@@ -62,7 +62,7 @@ def test_a_launched_machine_registers_as_karpenter_requires(host_tools, tmp_path
     with twin_of(SITE, tmp_path / "lab", ROOT, host_tools) as lab:
         serve_mirror(lab)
         lab.configure("local", overlaid(edited(SITE, PRIVATE | {f"hosts.{STRANGER}": REMOVE})))
-        set_secret(lab, "proxy", PASSWORD)
+        lab.set_secret("proxy", PASSWORD)
         must(up(lab))
         user_data = output(lab, "karpenterCloudInit")["burst"]
         assert_valid(user_data)
