@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from gpuyard.lab.twin import LAB_FOLDER
 from support.sites import ROOT
 from support.wheels import packaged_files
 
@@ -21,8 +22,8 @@ def run(*command, cwd):
     return result.stdout
 
 
-def install(venv, *what):
-    run(sys.executable, "-m", "venv", venv, cwd=venv.parent)
+def install(venv, *what, newest_pip=False):
+    run(sys.executable, "-m", "venv", venv, *["--upgrade-deps"] * newest_pip, cwd=venv.parent)
     run(venv / "bin/python", "-m", "pip", "install", *what, cwd=venv.parent)
     [packages] = venv.glob("lib/python*/site-packages")
     assert [name for name, content in packaged_files().items() if (packages / name).read_bytes() != content] == []
@@ -56,6 +57,9 @@ def work_in(project, stack, joins):
         assert {each["status"] for each in report["workloads"]} == {"placed"}
         # From here on it is the project itself, and not the rehearsal's copy, with a stack that is still empty.
         in_the_lab("pulumi", "stack", "init", stack)
+        if stack == "existing":  # where the cluster is there already, a preview fetches the chart
+            charts = project / LAB_FOLDER / "mirror/charts"
+            in_the_lab("pulumi", "config", "set", "--path", "gpuyard:site.mirrors.charts.path", charts)
         previewed = in_the_lab("pulumi", "preview", "--policy-pack", "policies")
         assert "gpuyard@" in previewed
         assert "gpuyard:index:GpuOperator" in previewed
@@ -77,10 +81,10 @@ def test_a_wheel_with_the_pinned_libraries_gives_a_project_that_builds_on_hosts(
 
 
 def test_a_git_url_with_the_newest_libraries_gives_a_project_that_a_colleague_can_run(tools, repository, tmp_path):
-    install(tmp_path / "tool", f"gpuyard[lab] @ git+{repository.as_uri()}")
+    install(tmp_path / "tool", f"gpuyard[lab] @ git+{repository.as_uri()}", newest_pip=True)
     run("tool/bin/gpuyard", "init", project := tmp_path / "infra", cwd=tmp_path)
 
-    # The colleague has only what git holds, and the branch has moved on since.
+    # The colleague has only what git holds and the pip that came with Python, and the branch has moved on since.
     (project / ".venv").unlink()
     shutil.rmtree(tmp_path / "tool")
     shutil.rmtree(repository / "components")

@@ -146,7 +146,7 @@ def test_outside_a_virtual_environment_the_steps_make_one(init, monkeypatch):
         ({"url": "https://example.com/a.git"} | COMMIT, "git+https://example.com/a.git@c0ffee"),
         ({"url": "https://hunter2@example.com/a.git"} | COMMIT, "git+https://example.com/a.git@c0ffee"),
         ({"url": "ssh://git:hunter2@[2001:db8::1]:22/a"} | COMMIT, "git+ssh://git@[2001:db8::1]:22/a@c0ffee"),
-        ({"url": "file:///a%20b", "subdirectory": "c"} | COMMIT, "git+file:///a%20b@c0ffee#subdirectory=c"),
+        ({"url": "file:///a%20b", "subdirectory": "c"} | COMMIT, "git+file://localhost/a%20b@c0ffee#subdirectory=c"),
         ({"url": "https://u:hun@ter2@example.com/a.whl?k=hunter2"} | DIGEST, "https://example.com/a.whl#sha256=ab12"),
         ({"url": "file:///a", "dir_info": {"editable": True}}, "file:///a"),
     ],

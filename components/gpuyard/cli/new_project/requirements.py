@@ -73,7 +73,8 @@ class Installation:
             return f"./{_WHEEL}{extras}"
         url, fragment = _without_login(origin["url"]), []
         if vcs := origin.get("vcs_info"):
-            url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+            # The pip that comes with Python 3.11 refuses such a URL if it has no host.
+            url = f"{vcs['vcs']}+{re.sub('^file:///', 'file://localhost/', url)}@{vcs['commit_id']}"
         if digest := origin.get("archive_info", {}).get("hashes", {}).get("sha256"):
             fragment.append(f"sha256={digest}")
         if "subdirectory" in origin:
