@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from gpuyard.cli.new_project import PROGRAM
-from gpuyard.lab.tools import SCRIPTS, Tools, plugin_folder
+from gpuyard.lab.tools import PACK_HOST, SCRIPTS, Tools, plugin_folder
 
 
 def write_project(folder: Path, source: Path, tools: Tools) -> None:
@@ -19,6 +19,11 @@ def write_project(folder: Path, source: Path, tools: Tools) -> None:
     for name, program in tools.programs.items():
         (folder / "bin" / name).symlink_to(program)
     (folder / "bin" / "gpuyard").symlink_to(Path(sys.prefix) / "bin" / "gpuyard")
+    if PACK_HOST in tools.programs:
+        (folder / "pack-host/bin").mkdir(parents=True)
+        (folder / "pack-host/bin/python").symlink_to(tools.programs[PACK_HOST])
+        settings = folder / "project/policies/PulumiPolicy.yaml"
+        settings.write_text(settings.read_text().replace("../.venv", "../../pack-host"))
     for name, program_or_none in {"kubernetes": tools.kubernetes_plugin, "command": tools.command_plugin}.items():
         plugin = plugin_folder(folder / "pulumi", name) / f"pulumi-resource-{name}"
         plugin.parent.mkdir(parents=True)

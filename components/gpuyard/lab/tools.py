@@ -20,6 +20,9 @@ from gpuyard.waiting import Failure
 SCRIPTS = Path(__file__).with_name("scripts")
 # Building an image mounts things; in namespaces of its own, an interrupted run leaves none.
 OWN_NAMESPACES = ("unshare", "--mount", "--pid", "--fork", "--kill-child")
+NEWER_ENGINE = "3.277.0"
+# It starts a policy pack as that engine's own Python host would.
+PACK_HOST = "pack-host"
 
 _GO_MODULES = Path(__file__).with_name("go")
 _CONDA_PACKAGES = (
@@ -44,7 +47,6 @@ _WORKFLOW_PACKAGES = ("actionlint==1.7.12", "jq=1")
 # From this release on, Go fetches the toolchain that a go.mod asks for.
 _LEAST_GO = (1, 21)
 _PROVIDER_VERSION = "github.com/pulumi/pulumi-kubernetes/provider/v4/pkg/version.Version=v4.24.1"
-NEWER_ENGINE = "3.277.0"
 _SYSTEM_PACKAGES = {
     "debootstrap": "debootstrap",
     "systemd-nspawn": "systemd-container",
@@ -72,6 +74,7 @@ def install_tools() -> Tools:
     programs = {name: conda / "bin" / name for name in _CONDA_PROGRAMS}
     if os.environ.get("GPUYARD_NEWER_ENGINE"):
         programs["pulumi"] = _newer_engine(conda)
+        programs[PACK_HOST] = _go_build(PACK_HOST, "engine", "./packhost", "seconds after Pulumi")
     programs["prometheus"] = prometheus_tool("prometheus")
     image = _host_image() if os.geteuid() == 0 else None
     kubernetes = _prebuilt_plugin("kubernetes", programs["pulumi"]) or _go_build(
