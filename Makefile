@@ -10,7 +10,7 @@ PREVIEWS := $(wildcard tests/lab/test_*preview.py)
 GUARDS := $(patsubst %,tests/lab/test_%.py,policy_pack existing_cluster small_sites)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: setup demo lab-shell lab-down test test-newer-engine stories lint generated
+.PHONY: setup demo lab-shell lab-down test test-newer-engine stories bench lint generated
 .NOTPARALLEL:
 
 # EXTRAS names the VM platforms that your sites use, as in EXTRAS=vsphere,openstack.
@@ -45,6 +45,9 @@ stories: .venv/.dev
 	@test -z "$(SITE)" || test -n "$(UPGRADE)" || { echo "With SITE, name a later RKE2 patch release as UPGRADE."; exit 2; }
 	GPUYARD_STORY_SITE="$(abspath $(SITE))" GPUYARD_STORY_UPGRADE="$(UPGRADE)" \
 		$(BIN)/pytest $(STORIES) --verbose --exitfirst $(if $(SITE),,$(SLOW) --numprocesses=2 --dist=loadfile)
+
+bench: .venv/.dev
+	PYTHONPATH=tests $(BIN)/python -m bench $(PART)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
