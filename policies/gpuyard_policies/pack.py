@@ -28,8 +28,9 @@ from gpuyard.site.extends import SITE_KEY
 from gpuyard.site.findings import Place, dotted
 from gpuyard.site.source import project_folder, site_from_config
 from gpuyard.site.waivers import Strictness
+from gpuyard.startup import collect_less
 from gpuyard.tasks.nodes import JoinNode
-from gpuyard.tasks.protocol import REQUEST, TASK
+from gpuyard.tasks.protocol import REQUEST, TASK, request_in
 from gpuyard_policies.resource import Resource, Unknown, known
 from gpuyard_policies.rule import Rule, World
 from gpuyard_policies.rules import RULES, violations
@@ -39,6 +40,7 @@ _LEVELS = {"error": EnforcementLevel.MANDATORY, "warning": EnforcementLevel.ADVI
 
 
 def serve() -> None:
+    collect_less()
     judge = _Judge(_world(get_config_env()))
     PolicyPack("gpuyard", [judge.policy(rule) for rule in RULES], EnforcementLevel.MANDATORY)
 
@@ -92,9 +94,8 @@ class _Judge:
     def _resource(self, args: ResourceValidationArgs) -> Resource:
         if args.urn not in self._resources:
             props = _plain(args.props, ())
-            request = (
-                known(props, "environment", REQUEST) if known(props, "environment", TASK) == JoinNode.kind else None
-            )
+            joins = known(props, "environment", TASK) == JoinNode.kind and known(props, "environment", REQUEST)
+            request = request_in(props["environment"]) if joins else None
             node = JoinNode.model_validate_json(request).node if request else None
             provider = args.provider.name if args.provider else None
             self._resources[args.urn] = Resource(args.resource_type, args.name, props, provider, node)

@@ -12,6 +12,7 @@ from gpuyard_policies.machines import HOSTNAME, Machine, machines_of
 from gpuyard_policies.resource import Resource
 
 Severity = Literal["error", "warning"]
+_STRICTNESS = {environment: rank for rank, environment in enumerate(get_args(Environment))}
 
 
 @dataclass(frozen=True)
@@ -62,5 +63,5 @@ class Rule:
     def severity(self, environment: Environment) -> Severity | None:
         if self.error_from is None:
             return "warning"
-        milder_by = get_args(Environment).index(self.error_from) - get_args(Environment).index(environment)
+        milder_by = _STRICTNESS[self.error_from] - _STRICTNESS[environment]
         return "error" if milder_by <= 0 else "warning" if milder_by == 1 else None

@@ -46,6 +46,19 @@ def lab(host_tools, tmp_path_factory):
         yield lab
 
 
+def probed_once(lab, command, *options):
+    """Its report. Each host's sshd must have seen one login, and the user one line of progress for each."""
+
+    def logins():
+        return [lab.on_host(host, "journalctl", "--unit=ssh").count("Accepted publickey") for host in HOSTS]
+
+    before = logins()
+    result = lab.run("gpuyard", command, "pools", "--json", *options)
+    assert logins() == [count + 1 for count in before]
+    assert [result.stderr.count(f"{host}: probed (") for host in HOSTS] == [1] * len(HOSTS)
+    return json.loads(result.stdout)
+
+
 def configure(lab, edits):
     lab.configure("pools", edited(overlaid(SITE), edits))
 
@@ -79,7 +92,7 @@ def test_a_new_driver_is_rolled_through_its_own_pool_and_a_second_run_does_nothi
     script = 'echo "$GPUYARD_NODE" >>/var/log/tuned\n'
     (lab.project / "tune.sh").write_text(script)
     configure(lab, NEW_DRIVER)
-    report = json.loads(lab.run("gpuyard", "plan", "pools", "--live", "--json").stdout)
+    report = probed_once(lab, "plan", "--live")
     named = [(each["name"], each["actions"]) for [each] in report["disruption"]["waves"]]
     assert named == [(host, ["drain", "restart", "reboot"]) for host in TRAINING]
     assert (report["disruption"]["sideEffects"], report["drift"]) == ([], [])
@@ -134,7 +147,7 @@ def test_a_pool_moves_to_dra_alone_and_the_scheduler_allocates_our_classes(lab):
 
 
 def test_the_doctor_passes_it_and_runs_a_job_on_each_pool(lab):
-    report = json.loads(lab.run("gpuyard", "doctor", "pools", "--json", "--smoke", "--smoke-timeout=90s").stdout)
+    report = probed_once(lab, "doctor", "--smoke", "--smoke-timeout=90s")
     assert [fault for node in report["nodes"] for fault in node["faults"]] == []
     jobs = {node["pool"]: node["summary"] for node in report["nodes"] if node["name"] == "(smoke amd64)"}
     assert (jobs.keys(), jobs["inference"]) == (OFFERED.keys() - {"vms"}, "CUDA ran on gpu-04")

@@ -20,8 +20,6 @@ from gpuyard.doctor.examination import Examination
 from gpuyard.doctor.report import Checkup
 from gpuyard.doctor.smoke import run_smoke
 from gpuyard.host.gpu_facts import NVIDIA, Card
-from gpuyard.host.servers import own_api
-from gpuyard.host.shell import open_shell
 from gpuyard.kube.api import Api
 from gpuyard.render.images import SMOKE_IMAGE
 from gpuyard.render.rendering import Rendering
@@ -55,7 +53,7 @@ def run(name: str, as_json: bool, smoke: Smoke | None, bundle: Path | None) -> i
             print(redacted(line, secrets), file=sys.stderr, flush=True)
 
         examination = Examination(rendering, secrets)
-        examination.examine_hosts(with_logs=bundle is not None)
+        examination.examine_hosts(tell, with_logs=bundle is not None, with_kubeconfigs=True)
         examination.examine_cluster(lambda: _connect(examination, kubeconfig))
         checkups = list(examination.checkups.values())
         if smoke and examination.cluster:
@@ -102,12 +100,11 @@ def _connect(examination: Examination, kubeconfig: str | None) -> Api:
     if cluster := examination.rendering.site.existing_cluster:
         return existing_api(cluster, examination.secrets)
     # A server's own is the fresher.
-    for server in examination.running_servers:
-        if examination.seen[server].facts.sudo_error is None:
-            with open_shell(nodes[server].ssh, examination.secrets) as shell:
-                return own_api(shell, nodes[server])
+    if server := min(examination.kubeconfigs, default=None):
+        addresses = [nodes[server].address, *nodes[server].peers.values()]
+        return Api(kubeconfig=examination.kubeconfigs[server], servers=addresses)
     if kubeconfig is None:
-        raise Failure("no server runs, so no Node was looked at.")
+        raise Failure("no server runs and gives its kubeconfig, so no Node was looked at.")
     return Api(kubeconfig=kubeconfig, servers=[node.address for node in nodes.values() if node.role == "server"])
 
 

@@ -10,8 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from gpuyard import __version__, cli
-from gpuyard.site import SiteError
-from gpuyard.site.fields import seconds
+from gpuyard.startup import collect_less
 from gpuyard.waiting import Failure
 
 _SITE = "a stack name, or the path of a stack file or a site file"
@@ -21,7 +20,10 @@ _STACK = "a stack name, or the path of a stack file"
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack a character of the user's own
+    collect_less()
     arguments = _parser().parse_args(argv)
+    from gpuyard.site import SiteError  # not before: it loads every model
+
     try:
         return int(arguments.run(arguments))
     except BrokenPipeError:
@@ -150,6 +152,8 @@ def _add_doctor(command: argparse.ArgumentParser) -> None:
 
 
 def _duration(text: str) -> int:
+    from gpuyard.site.fields import seconds
+
     if not re.fullmatch(r"(\d+[smh])+", text) or not seconds(text):
         raise argparse.ArgumentTypeError("use s, m and h, as in 90s or 10m")
     return seconds(text)

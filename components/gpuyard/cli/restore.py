@@ -92,7 +92,8 @@ def _require_restored(stack: Stack, plan: Plan) -> None:
             facts = observe(shell, node, {})
         return bool(facts.claim and facts.claim.restored) and facts.rke2_version == node.version
 
-    answers, failures = on_each([name for name, node in plan.nodes.items() if node.role == "server"], says_so)
+    servers = [name for name, node in plan.nodes.items() if node.role == "server"]
+    answers, failures = on_each(servers, says_so, report=stack.report, done="checked")
     require_all(failures, "not every server answers", "Mend that, and run again")
     if not all(answers.values()):
         raise Failure(

@@ -11,6 +11,7 @@ from gpuyard.host.steps import decide, stale_files
 from gpuyard.render.node_files import CONFIG_FILE, node_files, startup_paths
 from gpuyard.render.nodes import WantedNode
 from gpuyard.render.rendering import Rendering
+from gpuyard.waiting import Report
 
 
 def find_drift(
@@ -18,6 +19,7 @@ def find_drift(
     members: Mapping[str, WantedNode],
     applied: Mapping[str, Mapping[str, str]],
     secrets: Mapping[str, str],
+    report: Report,
 ) -> list[Checkup]:
     """`applied` has the secrets that each member was last given. Held and lost hosts are left alone."""
     hosts = rendering.site.hosts
@@ -28,7 +30,7 @@ def find_drift(
         if not hosts[name].hold and hosts[name].state != "lost"
     }
     examination = Examination(replace(rendering, nodes=nodes), secrets)
-    examination.examine_hosts(with_logs=False)
+    examination.examine_hosts(report)
     for name, seen in examination.seen.items():
         checkup, drift = examination.checkups[name], _differences(nodes[name], seen.facts, applied[name])
         codes = {fault.code for fault in drift}

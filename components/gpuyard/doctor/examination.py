@@ -1,6 +1,7 @@
 """Examines every node of a site: its hosts over SSH, and then all of its nodes through the API."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
@@ -9,6 +10,7 @@ from gpuyard.doctor.report import Checkup
 from gpuyard.faults import Fault
 from gpuyard.host.gpu_checks import before_a_cut, comes_with_the_operator
 from gpuyard.host.parallel import on_each
+from gpuyard.host.servers import admin_kubeconfig
 from gpuyard.host.shell import open_shell
 from gpuyard.host.ssh import NoLogin
 from gpuyard.kube.api import Api, Object, labels_of
@@ -22,7 +24,7 @@ from gpuyard.render.sharing import EACH_NODE, Layout
 from gpuyard.site.fields import seconds
 from gpuyard.site.gpus import card_count
 from gpuyard.site.labels import MIG_LABEL
-from gpuyard.waiting import Failure
+from gpuyard.waiting import Failure, Report
 
 _WITHOUT_A_JUMP_HOST = 48
 _INSTANCE_TYPE = "node.kubernetes.io/instance-type"
@@ -53,30 +55,34 @@ class Examination:
     checkups: dict[str, Checkup] = field(default_factory=dict)
     seen: dict[str, Seen] = field(default_factory=dict)
     cluster: Cluster | None = None
+    # By running server.
+    kubeconfigs: dict[str, str] = field(default_factory=dict, repr=False)
 
-    def examine_hosts(self, with_logs: bool) -> None:
+    def examine_hosts(self, report: Report, with_logs: bool = False, with_kubeconfigs: bool = False) -> None:
+        """All that is wanted of a host is fetched through one connection."""
         nodes = self.rendering.nodes
         servers = {name: node.address for name, node in nodes.items() if node.role == "server"}
         self.checkups |= {name: Checkup(name, node.pool) for name, node in nodes.items()}
 
         def look(name: str) -> None:
+            node = nodes[name]
             try:
-                with open_shell(nodes[name].ssh, self.secrets) as shell:
-                    self.seen[name] = look_at(shell, nodes[name], servers, with_logs)
+                with open_shell(node.ssh, self.secrets) as shell:
+                    self.seen[name] = seen = look_at(shell, node, servers, with_logs)
+                    if with_kubeconfigs and _serves(seen) and not shell.sudo_error:
+                        with suppress(Failure):  # another server's, or the stack's, will do
+                            self.kubeconfigs[name] = admin_kubeconfig(shell, node.cluster, node.endpoint)
             except Failure as failure:
                 broke = Fault("ssh-failed", f"the probe did not finish: {failure}", "Look at the host's console")
                 self.checkups[name].faults.append(("ssh", failure.fault if isinstance(failure, NoLogin) else broke))
+                raise
 
         jumps = any(node.ssh.jump_hosts for node in nodes.values())
-        on_each(nodes, look, *([] if jumps else [_WITHOUT_A_JUMP_HOST]))
-        running = {name: address for name, address in servers.items() if name in self.running_servers}
+        on_each(nodes, look, *([] if jumps else [_WITHOUT_A_JUMP_HOST]), report=report, done="probed")
+        running = {name: address for name, address in servers.items() if name in self.seen and _serves(self.seen[name])}
         for name, seen in self.seen.items():
             self.checkups[name].faults += host_faults(nodes[name], seen, running)
             self.checkups[name].cards = seen.gpus.cards
-
-    @property
-    def running_servers(self) -> list[str]:
-        return sorted(name for name, seen in self.seen.items() if seen.facts.units.get("rke2-server") == "active")
 
     def examine_cluster(self, connect: Callable[[], Api]) -> None:
         try:
@@ -135,3 +141,7 @@ class Examination:
         lack = other_than(name, found, layout.resources) if layout.labels else shortfall(node, found, cards)
         checkup.faults += gpu_faults(cluster.installed, node, cluster.operands.get(name, []), lack)
         checkup.summary = listed(found)
+
+
+def _serves(seen: Seen) -> bool:
+    return seen.facts.units.get("rke2-server") == "active"

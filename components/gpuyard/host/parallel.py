@@ -1,10 +1,10 @@
 """The same work on many hosts."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import TypeVar
 
-from gpuyard.waiting import Failure
+from gpuyard.waiting import Failure, Report
 
 Result = TypeVar("Result")
 
@@ -13,13 +13,24 @@ _AT_ONCE = 8
 
 
 def on_each(
-    names: Iterable[str], work: Callable[[str], Result], at_once: int = _AT_ONCE
+    names: Iterable[str],
+    work: Callable[[str], Result],
+    at_once: int = _AT_ONCE,
+    *,
+    report: Report = lambda _: None,
+    done: str = "done",
 ) -> tuple[dict[str, Result], list[str]]:
-    """The results by host, and a line for each host that failed. No failure stops another host."""
+    """The results by host, and a line for each host that failed. No failure stops another host.
+
+    `report` hears of each host as it ends, with the word `done` if that went well.
+    """
     results, failures = {}, []
     pool = ThreadPoolExecutor(at_once)
     try:
-        for name, future in {name: pool.submit(work, name) for name in names}.items():
+        futures = {pool.submit(work, name): name for name in names}
+        for count, future in enumerate(as_completed(futures), 1):
+            report(f"{futures[future]}: {'failed' if future.exception() else done} ({count} of {len(futures)})")
+        for future, name in futures.items():
             try:
                 results[name] = future.result()
             except Failure as failure:

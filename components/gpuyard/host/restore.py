@@ -66,14 +66,16 @@ class Restore:
         """Nothing is stopped before `confirm` returns. The result has a line for each worker that failed."""
         with ExitStack() as locks:
             names = [name for name, node in self.nodes.items() if node.role == "server"]
-            servers, failures = on_each(names, lambda name: locks.enter_context(self._prepared(name)))
+            servers, failures = on_each(
+                names, lambda name: locks.enter_context(self._prepared(name)), report=self.report, done="checked"
+            )
             remedy = "Mend that, or give a dead server state: lost"
             require_all(failures, "nothing was changed, because not every server is fit", remedy)
             first, path = self._locate(source, servers)
             confirm()
             api = self._restore_servers(first, [host for host in servers.values() if host is not first], path, source)
         workers = [name for name, node in self.nodes.items() if node.role == "agent" and name not in self.held]
-        return on_each(workers, lambda name: self._restart_worker(name, api))[1]
+        return on_each(workers, lambda name: self._restart_worker(name, api), report=self.report)[1]
 
     @contextmanager
     def _prepared(self, name: str) -> Iterator[_Host]:

@@ -10,6 +10,7 @@ from gpuyard.render.rendering import render_site
 from gpuyard.resources.connection import ClusterConnection
 from gpuyard.resources.control_plane import ControlPlane, ControlPlaneArgs
 from gpuyard.resources.fleet import Fleet
+from gpuyard.resources.milestone import Milestone
 from gpuyard.resources.node import Node
 from gpuyard.resources.run import Run, Secrets, failures_of
 from gpuyard.resources.worker_group import Workers
@@ -104,7 +105,7 @@ class HybridCluster(pulumi.ComponentResource):
         self.kubeconfig, self.endpoint = self.control_plane.kubeconfig, self.control_plane.endpoint
         self.host_pools = rendering.host_pools
         ready = run.verdict(f"{name}/room-for-addons", self, self._failures_that_stop_addons(), fleet.commands)
-        self.connection = ClusterConnection(name, kubeconfig=self.kubeconfig, ready=[ready], parent=self)
+        self.connection = ClusterConnection(name, kubeconfig=self.kubeconfig, ready=[Milestone(ready)], parent=self)
         run.conclude(self, after=[ready])
         self.register_outputs({"endpoint": self.endpoint, "hosts": self.host_pools})
 

@@ -10,18 +10,18 @@ from pulumi_command import local
 
 from gpuyard.change.jobs import JOB_VARIABLE, Job
 from gpuyard.resources.launcher import RUN_TASK, write_launcher
+from gpuyard.resources.milestone import Milestone
 from gpuyard.resources.previous_state import read_previous_state
 from gpuyard.site import Finding
 from gpuyard.site.findings import errors_in
 from gpuyard.tasks.history import GUARD_KIND
-from gpuyard.tasks.protocol import ATTEMPT, REQUEST, TASK, UPSTREAM, Outcome, Task
+from gpuyard.tasks.protocol import ATTEMPT, REQUEST, TASK, UPSTREAM, VARIABLE_BYTES, Outcome, Task, request_variables
 from gpuyard.tasks.verdict import Verdict
 
 Secrets = Mapping[str, pulumi.Input[str]]
 After = Sequence[pulumi.Resource]
 
-# Linux limits one environment variable to 128 KiB.
-_VERDICT_BYTES = 60_000
+_VERDICT_BYTES = VARIABLE_BYTES // 2
 _INPUTS = ["addPreviousOutputInEnv", "create", "environment", "logging", "stdin"]
 
 
@@ -34,6 +34,7 @@ class Run:
         self._deferring: list[local.Command] = []
         self._guarded: list[pulumi.Resource] = []
         self._warned: set[str] = set()
+        self._stdins: dict[object, pulumi.Output[str]] = {}
         self.job = next((job for job in get_args(Job) if job == os.environ.get(JOB_VARIABLE)), None)
         self.previous = read_previous_state(f"{name}/anchor", owner)
 
@@ -66,7 +67,7 @@ class Run:
         retry = before is not None and (again or not (before.ok or task.prints_secret))
         environment: dict[str, pulumi.Input[str]] = {
             TASK: task.kind,
-            REQUEST: task.encode(),
+            **request_variables(task.encode()),
             ATTEMPT: str(before.attempt + retry if before else 1),
         }
         if upstream is not None:
@@ -75,16 +76,22 @@ class Run:
             name,
             create=RUN_TASK,
             environment=environment,
-            stdin=_secret_json(secrets) if secrets else None,
+            stdin=self._stdin(secrets) if secrets else None,
             logging=local.Logging.NONE if task.prints_secret else local.Logging.STDERR,
             add_previous_output_in_env=not task.prints_secret,
             opts=pulumi.ResourceOptions(
                 parent=parent,
-                depends_on=depends_on,
+                depends_on=[Milestone(each) if isinstance(each, local.Command) else each for each in depends_on],
                 additional_secret_outputs=["stdout", "stderr"] if task.prints_secret else None,
                 ignore_changes=_INPUTS if frozen else None,
             ).merge(opts),
         )
+
+    def _stdin(self, secrets: Secrets) -> pulumi.Output[str]:
+        """Most nodes have the same, and an Output costs much to make."""
+        if (key := frozenset(secrets.items())) not in self._stdins:
+            self._stdins[key] = pulumi.Output.secret(pulumi.Output.json_dumps(secrets, sort_keys=True))
+        return self._stdins[key]
 
     def judge(self, command: local.Command) -> None:
         """Has the verdict fail the run if this command deferred a failure."""
@@ -118,7 +125,7 @@ class Run:
 
 
 def record(name: str, kind: str, content: str, opts: pulumi.ResourceOptions) -> local.Command:
-    """It runs nothing: its inputs are the record."""
+    """It runs nothing, so its size has no limit: its inputs are the record."""
     return local.Command(name, environment={TASK: kind, REQUEST: content, ATTEMPT: "1"}, opts=opts)
 
 
@@ -131,10 +138,6 @@ def refuse(findings: Iterable[Finding]) -> None:
 def failures_of(commands: Sequence[local.Command]) -> pulumi.Output[list[str]]:
     printed = pulumi.Output.all(*(command.stdout for command in commands))
     return printed.apply(lambda texts: [error for text in texts if (error := Outcome.read(text).error)])
-
-
-def _secret_json(secrets: Secrets) -> pulumi.Output[str]:
-    return pulumi.Output.secret(pulumi.Output.json_dumps(secrets, sort_keys=True))
 
 
 def _fitted(failures: list[str]) -> list[str]:

@@ -12,9 +12,11 @@ from gpuyard.site import Finding, Site, SiteError
 from gpuyard.site.extends import SITE_KEY
 from gpuyard.site.parse import parse_site
 from gpuyard.site.source import SECRETS_KEY, inline_secret, is_stray, site_from_config, stray_key
+from gpuyard.startup import collect_less
 
 
 def read_stack_config() -> tuple[Site, Secrets]:
+    collect_less()
     config = pulumi.Config("gpuyard")
     secrets = _secrets(config)
     try:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from gpuyard.site.findings import Finding, Invalid
 
-# They travel in each node's request, which Linux limits to 128 KiB.
+# They travel in each node's request, so the state has them twice for each node.
 _MOST_BYTES = 48_000
 _LARGEST_FILE = 2**20
 

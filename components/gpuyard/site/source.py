@@ -16,6 +16,7 @@ from gpuyard.site.model import Site
 from gpuyard.site.yaml_text import YamlText
 
 SECRETS_KEY = "gpuyard:secrets"
+_CONFIG_BYTES = 128 * 1024 - len("PULUMI_CONFIG=")
 
 
 @dataclass(frozen=True)
@@ -114,8 +115,17 @@ def read_site(file: Path) -> SiteSource:
     ]
     findings += _strays(text.data, config)
     site = config[SITE_KEY]
+    findings += _too_large(site)
     source = SiteSource.of(Layer.of(project_folder(file.parent) / site) if isinstance(site, str) else layer)
     return replace(source, findings=source.findings + findings, secret_names=frozenset(secrets))
+
+
+def _too_large(site: object) -> Iterator[Finding]:
+    """Pulumi hands over a stack's config in one variable, as JSON within JSON, and only says that it is too long."""
+    size = len(json.dumps({SITE_KEY: json.dumps(site, separators=(",", ":"), default=str)}, separators=(",", ":")))
+    if size >= _CONFIG_BYTES:
+        reason = f"it takes {size // 1024} KiB, and Pulumi cannot start a program with over 128 KiB of config on Linux"
+        yield Finding((SITE_KEY,), reason, f"Move it to a file of its own, and give that file's path as {SITE_KEY}")
 
 
 def site_from_config(value: str, project: Path, stack: str) -> SiteSource:

@@ -1,18 +1,19 @@
 """Runs the task that the environment names."""
 
-import gc
 import json
 import os
 import signal
 import sys
 
+from gpuyard.startup import collect_less
 from gpuyard.tasks.cluster import FetchKubeconfig, IdentifyCluster, ReclaimRelease, TakeCensus, TakeSnapshot
 from gpuyard.tasks.gpus import AwaitGpus, SurveyOperators, TendGpuClasses
 from gpuyard.tasks.machines import LockMachine, MakeDomain, MakeIdentity, ReleaseMachine
 from gpuyard.tasks.monitoring import RequirePrometheus
 from gpuyard.tasks.nodes import JoinNode, LeaveCluster
 from gpuyard.tasks.pools import AwaitNodePool, MarkNodes, RequireKarpenter, RetirePool
-from gpuyard.tasks.protocol import REQUEST, TASK, UPSTREAM, Context, Outcome, Task
+from gpuyard.tasks.progress import Progress
+from gpuyard.tasks.protocol import TASK, UPSTREAM, Context, Outcome, Task, request_in
 from gpuyard.tasks.services import AwaitService, HandOverReplicas, RequireAdapter
 from gpuyard.tasks.tokens import MakeTokens, RotateTokens
 from gpuyard.tasks.verdict import Verdict
@@ -50,14 +51,14 @@ _LONGEST_DEFERRED_ERROR = 6000
 
 
 def main() -> int:
-    gc.set_threshold(100_000)  # or a fifth of a short task goes on collecting while libraries load
-    task = next(kind for kind in _TASKS if kind.kind == os.environ[TASK]).model_validate_json(os.environ[REQUEST])
+    collect_less()
+    task = next(kind for kind in _TASKS if kind.kind == os.environ[TASK]).model_validate_json(request_in(os.environ))
     secrets: dict[str, str] = json.loads(sys.stdin.read() or "{}")
     context = Context(
         secrets=secrets,
         upstream=json.loads(os.environ.get(UPSTREAM, "[]")),
         previous=Outcome.read(os.environ.get("PULUMI_COMMAND_STDOUT")),
-        report=lambda line: print(redacted(line, secrets), file=sys.stderr, flush=True),
+        report=Progress(secrets),
     )
     try:
         print(task.perform(context) or Outcome(ok=True).encode())

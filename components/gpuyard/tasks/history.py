@@ -27,7 +27,7 @@ from gpuyard.tasks.live_modes import applied_modes
 from gpuyard.tasks.machines import LockMachine, MachineTask, MakeIdentity, ReleaseMachine
 from gpuyard.tasks.nodes import JoinNode, LeaveCluster
 from gpuyard.tasks.pools import MarkNodes, RequireKarpenter
-from gpuyard.tasks.protocol import ATTEMPT, REQUEST, TASK, UPSTREAM, Outcome, Task
+from gpuyard.tasks.protocol import ATTEMPT, TASK, UPSTREAM, Outcome, Task, request_in
 from gpuyard.tasks.services import AwaitService
 from gpuyard.tasks.tokens import RotateTokens
 
@@ -65,7 +65,7 @@ class History:
             if environment and TASK in environment:
                 stdin, stdout = _plain(outputs.get("stdin")), _plain(outputs.get("stdout"))
                 ok, upstream = Outcome.read(stdout).ok, _plain(environment.get(UPSTREAM))
-                step = Step(environment[REQUEST], int(environment[ATTEMPT]), ok, stdin, stdout, upstream)
+                step = Step(request_in(environment), int(environment[ATTEMPT]), ok, stdin, stdout, upstream)
                 key = environment[TASK], urn.split("::", 3)[3]
                 # A host that has joined in another role has two Commands, until a run succeeds.
                 twin = self.steps.get(key) if key[0] == JoinNode.kind else None

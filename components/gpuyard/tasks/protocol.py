@@ -2,8 +2,9 @@
 
 import json
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import count, takewhile
 from typing import ClassVar
 
 from pydantic import ValidationError
@@ -19,6 +20,23 @@ UPSTREAM = "GPUYARD_UPSTREAM"
 # Goes up to run a task again although its request is the same.
 ATTEMPT = "GPUYARD_ATTEMPT"
 KUBECONFIG_SECRET = "cluster/kubeconfig"
+# Linux starts no program that has a variable of over 128 KiB.
+VARIABLE_BYTES = 120_000
+
+
+def request_variables(request: str) -> dict[str, str]:
+    """A longer one, such as the logins of a thousand hosts, goes on in GPUYARD_REQUEST_2 and so on. It is ASCII."""
+    parts = (request[start : start + VARIABLE_BYTES] for start in range(0, len(request), VARIABLE_BYTES))
+    return dict(zip(_request_names(), parts, strict=False))
+
+
+def request_in(environment: Mapping[str, str]) -> str:
+    return "".join(environment[name] for name in takewhile(environment.__contains__, _request_names()))
+
+
+def _request_names() -> Iterator[str]:
+    yield REQUEST
+    yield from (f"{REQUEST}_{number}" for number in count(2))
 
 
 class Outcome(Model):

@@ -58,8 +58,9 @@ class RotateTokens(Task):
             require_all(failures, "every server must take the new tokens", "Mend that, or give it state: lost")
             if shells:
                 rotate_in_cluster(shells, context.secrets, context.report)
-            for shell in shells.values():
+            for server, shell in shells.items():
                 hand_over(shell, self.cluster, context.secrets)
+                context.report(f"{server}: has the new tokens")
 
         def give(agent: str) -> None:
             with locked_shell(self.agents[agent], context.secrets) as shell:
@@ -67,4 +68,5 @@ class RotateTokens(Task):
                 hand_over(shell, self.cluster, context.secrets)
 
         remedy = "Mend that, or give it state: lost; then `pulumi up` finishes the rotation"
-        require_all(on_each(self.agents, give)[1], "these workers have not got the new token", remedy)
+        _, failures = on_each(self.agents, give, report=context.report, done="has the new token")
+        require_all(failures, "these workers have not got the new token", remedy)

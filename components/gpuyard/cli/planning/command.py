@@ -1,6 +1,7 @@
 """The two commands."""
 
 import json
+import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir
@@ -66,6 +67,7 @@ def _fill(report: Report, site: str, live: bool) -> None:
     stack = Stack(site)
     report.stack, wanted = stack.name, stack.site
     with chdir(stack.project), ThreadPoolExecutor(1) as engine:
+        _tell(f"Previewing {stack.name}.")
         previewing = engine.submit(run_preview, stack)
         history = stack.history
         rendering = render_site(wanted, history.members, live=history.live_gpus(RELEASE_NAME))
@@ -87,6 +89,10 @@ def _fill(report: Report, site: str, live: bool) -> None:
     report.findings += [note for note in notes if note.message not in said]
     if live and not history.members:
         report.findings.append(Note("warning", None, "no host has joined, so none was probed for drift."))
+
+
+def _tell(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
 
 
 def _unapplied_secrets(stack: Stack, change: Plan) -> Iterator[Note]:
@@ -115,7 +121,7 @@ def _drift(stack: Stack, rendering: Rendering) -> list[Drift]:
     applied = {name: stack.history.secrets_of(name) for name in members}
     return [
         Drift(each.name, "warning" if fault.warning else "error", fault.code, safe(fault.reason), fault.remedy)
-        for each in find_drift(rendering, members, applied, stack.secrets)
+        for each in find_drift(rendering, members, applied, stack.secrets, _tell)
         for _, fault in each.faults
     ]
 

@@ -71,7 +71,7 @@ def _survey(stack: Stack, logins: Mapping[str, HostSsh]) -> dict[str, Claim]:
             shell.require_root()
             return read_claim(shell)
 
-    found, failures = on_each(sorted(logins), look)
+    found, failures = on_each(sorted(logins), look, report=stack.report, done="checked")
     require_all(failures, "nothing was changed, because not every host answers", "Mend that, or give it state: lost")
     return {
         name: claim for name, claim in found.items() if claim and (claim.cluster, claim.node) == (stack.site.name, name)
@@ -116,7 +116,8 @@ def _wipe_our_cluster(
             uninstall(shell, endpoint if site.rke2 and site.rke2.endpoint and site.rke2.endpoint.vip else "")
 
     for names in ([name for name in claims if name not in servers], servers):
-        require_all(on_each(names, wipe)[1], "these hosts were not wiped", "Mend that, and run again")
+        _, failures = on_each(names, wipe, report=stack.report, done="wiped")
+        require_all(failures, "these hosts were not wiped", "Mend that, and run again")
 
 
 def _leave_their_cluster(
@@ -133,8 +134,8 @@ def _leave_their_cluster(
     IdentifyCluster(access=access).perform(context)
     _retire(access, context, pools)
     api, nodes = access.open(context), history.members | stack.rendering.nodes
-    for name, claim in claims.items():
-        stack.report(f"{name} leaves")
+    for count, (name, claim) in enumerate(claims.items(), 1):
+        stack.report(f"{name} leaves ({count} of {len(claims)})")
         node = nodes[name].model_copy(update={"ssh": logins[name], "life": claim.life})
         leave(node, stack.secrets, api, stack.report)
     for name in history.members.keys() - claims.keys():

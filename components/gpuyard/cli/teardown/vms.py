@@ -48,7 +48,8 @@ class Vms:
             context = Context(stack.secrets, [], Outcome(ok=False), lambda line: stack.report(f"{name}: {line}"))
             ReleaseMachine(machine=self.machines[name], libvirt=self._on_libvirt[name]).perform(context)
 
-        require_all(on_each(self._on_libvirt, remove)[1], "these VMs were not deleted", "Mend that, and run again")
+        _, failures = on_each(self._on_libvirt, remove, report=stack.report, done="deleted")
+        require_all(failures, "these VMs were not deleted", "Mend that, and run again")
 
 
 def _is_a_vms(resource: dict[str, Any]) -> bool:

@@ -123,7 +123,8 @@ def _room(rke2: Rke2, nodes: int) -> Iterator[Finding]:
     own_size = "node-cidr-mask-size" in str(rke2.config.get("kube-controller-manager-arg"))
     if pods.version == 4 and not own_size and (fit := pods.num_addresses // 256) < nodes:
         reason = f"each node takes a /24 of it, so {fit} of the {nodes} nodes fit"
-        yield Finding(("rke2", "podCidr"), reason, "Use a larger range, such as a /16", rke2.pod_cidr)
+        remedy = f"Use a larger range, such as a /{min(16, 24 - (nodes - 1).bit_length())}"
+        yield Finding(("rke2", "podCidr"), reason, remedy, rke2.pod_cidr)
     if ip_network(rke2.service_cidr).num_addresses < 16:
         reason = "the cluster's DNS takes its tenth address, and it has none"
         yield Finding(("rke2", "serviceCidr"), reason, "Use a larger range, such as a /16", rke2.service_cidr)
