@@ -7,7 +7,9 @@ STORIES := tests/lab/test_day_two.py tests/lab/test_recovery.py
 SLOW := $(patsubst %,tests/lab/test_%.py,install libvirt machines others_cluster plan reference_site rehearsed_changes hardened_site karpenter_join readme)
 LONGEST_FIRST := $(patsubst %,tests/lab/test_%.py,day_two demo gpu_pools shared_gpus services existing_cluster hosts)
 PREVIEWS := $(wildcard tests/lab/test_*preview.py)
-GUARDS := $(patsubst %,tests/lab/test_%.py,policy_pack existing_cluster small_sites)
+GUARDS := $(patsubst %,tests/lab/test_%.py,policy_pack existing_cluster) \
+	tests/lab/test_demo.py::test_what_would_hurt_is_refused_even_without_a_preview \
+	tests/lab/test_demo.py::test_destroy_leaves_the_cluster_running
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
 .PHONY: setup demo lab-shell lab-down test test-newer-engine stories bench lint generated
