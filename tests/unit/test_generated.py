@@ -15,6 +15,7 @@ from support.sites import ROOT, SHARED, edited, local, needs_shared
 
 SCHEMA = json.loads((ROOT / "docs" / "site.schema.json").read_text())
 VALUES = [True, False, 2, "2", "text", "mps", "a=b:NoSchedule", ["text"], {}, [{}], {"secret": "a"}, {"model": "l4"}]
+VALUES += ["nvidia.com/gpu:NoSchedule", "nvidia.com/gpu=present:NoSchedule"]
 
 
 def faults(document):
@@ -107,6 +108,7 @@ def test_no_form_that_a_model_reads_is_refused(model):
         ("hosts.gpu-01.gpus", [{"modle": "l4"}]),
         ("hosts.gpu-01.kind", "baremetal"),
         ("nodePools.training.gpu.taint", {"valeu": "x"}),
+        ("nodePools.training.gpu.taint", "team=a:NoSchedule"),
         ("nodePools.training.taints", ["team=research:NoShedule"]),
         ("nodePools.training.gpu.driver.version", 580.1),
         ("ssh.port", 70000),

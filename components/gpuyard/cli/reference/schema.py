@@ -68,7 +68,7 @@ def _stack_file() -> Schema:
 def _model(model: type[Model]) -> Schema:
     short = SHORT_FORMS.get(model)
     return {
-        "type": ["object", *([short.json_type] if short else []), "null"],
+        "type": ["object", *(short.json_types if short else ()), "null"],
         **({"pattern": short.pattern} if short and short.pattern else {}),
         "additionalProperties": False,
         "properties": {key.name: _key(key) for key in keys_of(model)},

@@ -18,6 +18,7 @@ from gpuyard.site import ClassSharing, GpuTaint, Site, Taint, Vip, fields
 from gpuyard.site.fields import Model
 from gpuyard.site.gpus import Cards, ModelName
 from gpuyard.site.machines import Ranges
+from gpuyard.site.pools import BARE_GPU_TAINT
 
 Kind = Literal["text", "number", "fraction", "flag", "any", "choice", "list", "map", "model", "either"]
 
@@ -49,15 +50,17 @@ class ShortForm:
     """What may be written in place of a model's keys."""
 
     words: str
-    json_type: str
+    json_types: tuple[str, ...]
     pattern: str = ""
 
 
 SHORT_FORMS: dict[type[Model], ShortForm] = {
-    Taint: ShortForm("`key=value:Effect`", "string", r"^[^=:]+(=[^:]*)?:(NoSchedule|PreferNoSchedule|NoExecute)$"),
-    ClassSharing: ShortForm("a strategy alone", "string", "^(timeSlicing|mps)$"),
-    GpuTaint: ShortForm("`true` or `false`", "boolean"),
-    Vip: ShortForm("`true` or `false`", "boolean"),
+    Taint: ShortForm("`key=value:Effect`", ("string",), r"^[^=:]+(=[^:]*)?:(NoSchedule|PreferNoSchedule|NoExecute)$"),
+    ClassSharing: ShortForm("a strategy alone", ("string",), "^(timeSlicing|mps)$"),
+    GpuTaint: ShortForm(
+        f"`true`, `false` or `{BARE_GPU_TAINT}`", ("boolean", "string"), r"^nvidia\.com/gpu(=.+)?:NoSchedule$"
+    ),
+    Vip: ShortForm("`true` or `false`", ("boolean",)),
 }
 GPU_MODEL = "GPU model"
 
