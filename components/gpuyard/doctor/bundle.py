@@ -11,7 +11,7 @@ from typing import IO
 
 from gpuyard.doctor.examination import Cluster, Examination
 from gpuyard.kube.api import Object, labels_of, qualified_name
-from gpuyard.kube.diagnosis import is_stuck, pod_evidence
+from gpuyard.kube.pods import is_stuck, pod_evidence
 from gpuyard.waiting import redacted
 
 _LOG_LINES = 200

@@ -11,8 +11,8 @@ from gpuyard.doctor.report import Checkup
 from gpuyard.faults import Fault
 from gpuyard.host.parallel import on_each
 from gpuyard.kube.api import Api, Object, condition, labels_of
-from gpuyard.kube.diagnosis import pod_evidence
 from gpuyard.kube.nodes import NODES
+from gpuyard.kube.pods import pod_evidence
 from gpuyard.render.dra import DRA_API
 from gpuyard.render.rendering import Rendering
 from gpuyard.render.scheduling import node_selector, tolerations

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from gpuyard.faults import Fault
-from gpuyard.kube.api import Api, Object, condition, labels_of, qualified_name
+from gpuyard.kube.api import Api, Object, labels_of, qualified_name
 from gpuyard.kube.gpus import intolerance
 from gpuyard.kube.nodes import not_ready
 from gpuyard.kube.operator import Installed
+from gpuyard.kube.pods import is_stuck, pod_evidence, pods_on
 from gpuyard.site import Taint
 from gpuyard.site.findings import some_of
 from gpuyard.site.labels import MIG_LABEL
-from gpuyard.waiting import Failure
 
 MIG_STATE = f"{MIG_LABEL}.state"
 TOLERATE = "Add the toleration to those chart values"
@@ -61,40 +61,16 @@ def _operand_faults(installed: Installed, node: Object, operands: Sequence[Objec
         yield Fault("operand-not-ready", f"{some_of(names)} is not ready", "See `kubectl describe pod` and its log")
 
 
-def operands_on(api: Api, installed: Installed, name: str) -> list[Object]:
-    pods = api.items("/api/v1/pods", fieldSelector=f"spec.nodeName={name}")
-    return [pod for pod in pods if pod["metadata"]["namespace"] in installed.namespaces]
-
-
-def is_stuck(pod: Object) -> bool:
-    """A pod that has ended for good is no operand at work."""
-    return condition(pod, "Ready").get("status") != "True" and pod["status"]["phase"] not in ("Succeeded", "Failed")
+def _operands_on(api: Api, installed: Installed, name: str) -> list[Object]:
+    return [pod for pod in pods_on(api, name) if pod["metadata"]["namespace"] in installed.namespaces]
 
 
 def diagnose(api: Api, installed: Installed, node: Object, lack: str | None) -> Iterator[str]:
     name = node["metadata"]["name"]
-    operands = operands_on(api, installed, name)
+    operands = _operands_on(api, installed, name)
     faults = [*readiness_faults(node), *(fault for _, fault in gpu_faults(installed, node, operands, lack))]
     yield from (f"{name}: {fault}" for fault in faults if not fault.warning)
     # With every pod healthy, the plugin's log is the one that tells of a card that has failed.
     for pod in list(filter(is_stuck, operands)) or [pod for pod in operands if "plugin" in pod["metadata"]["name"]]:
         yield from pod_evidence(api, pod)
     yield "`gpuyard doctor` looks at the host too."
-
-
-def pod_evidence(api: Api, pod: Object, lines: int = 8) -> Iterator[str]:
-    statuses = pod["status"].get("initContainerStatuses", []) + pod["status"].get("containerStatuses", [])
-    container = next((status for status in statuses if not status["ready"]), statuses[-1] if statuses else None)
-    if container is None:
-        yield f"pod {qualified_name(pod)} is {pod['status']['phase']}"
-        return
-    state = next(iter(container["state"]), "unknown")
-    detail = container["state"].get(state, {})
-    why = " ".join(filter(None, (detail.get("reason"), detail.get("message"))))
-    yield f"pod {qualified_name(pod)}, container {container['name']}: {state} {why}".rstrip()
-    path = f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{pod['metadata']['name']}/log"
-    try:
-        log = api.text(path, container=container["name"], tailLines=str(lines), limitBytes=str(250 * lines))
-    except Failure:
-        return  # a container that never started has no log
-    yield from (f"  {line}" for line in log.splitlines())

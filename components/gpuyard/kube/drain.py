@@ -8,6 +8,7 @@ from gpuyard.kube.diagnosis import diagnose
 from gpuyard.kube.gpus import offered
 from gpuyard.kube.nodes import NODES, not_ready
 from gpuyard.kube.operator import find_installed
+from gpuyard.kube.pods import PODS, UNFINISHED, pod_path
 from gpuyard.kube.workloads import uses_gpu
 from gpuyard.render.nodes import WantedNode
 from gpuyard.site import Rollout
@@ -108,7 +109,7 @@ def _uncordon(api: Api, name: str) -> None:
 
 
 def evictable_pods(api: Api, name: str) -> list[Object]:
-    pods = api.items("/api/v1/pods", fieldSelector=f"spec.nodeName={name},status.phase!=Succeeded,status.phase!=Failed")
+    pods = api.items(PODS, fieldSelector=f"spec.nodeName={name},{UNFINISHED}")
     # A static pod's owner is the Node.
     return [pod for pod in pods if not _owned_by(pod, "Node")]
 
@@ -146,7 +147,7 @@ def _evict(api: Api, name: str, targets: set[str]) -> str | None:
         if "deletionTimestamp" not in pod["metadata"]:
             eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata}
             try:
-                api.post("/api/v1/namespaces/{namespace}/pods/{name}/eviction".format(**metadata), eviction)
+                api.post(f"{pod_path(pod)}/eviction", eviction)
             except Unreachable as refusal:
                 why = str(refusal).rpartition("eviction: ")[2].rstrip(".")
         if confirms or why != "ending":

@@ -10,6 +10,7 @@ from gpuyard.kube.drain import end_layout_drain, is_drained_for_layout
 from gpuyard.kube.gpus import gpu_resources, offered, other_than
 from gpuyard.kube.nodes import NODES, label_node, not_ready
 from gpuyard.kube.operator import find_installed
+from gpuyard.kube.pods import log_lines, pod_path, pods_on
 from gpuyard.render.sharing import OURS, Layout
 from gpuyard.site.labels import (
     ALLOCATION_LABEL,
@@ -116,7 +117,7 @@ class _Watch:
     def plugin_obstacle(self) -> str | None:
         if undone := self.restore(self.node(), _NO_PLUGIN):
             return undone
-        pods = self._api.items("/api/v1/pods", fieldSelector=f"spec.nodeName={self._name}")
+        pods = pods_on(self._api, self._name)
         if running := [name for pod in pods if _PLUGIN_POD.match(name := pod["metadata"]["name"])]:
             return f"{running[0]} still runs"
         offers = gpu_resources(self.node()) or published_devices(self._api, self._name)
@@ -130,7 +131,7 @@ class _Watch:
             # It may have seen the label before its copy of the ConfigMap had the layout, and it never tries again.
             self._api.patch(f"{NODES}/{self._name}", {"metadata": {"labels": {MIG_STATE: None}}})
             for pod in _mig_managers(self._api, self._name):
-                self._api.delete(pod)
+                self._api.delete(pod_path(pod))
             self._retried = True
         if state not in ("success", None) or (required and state is None):
             return f"the MIG state of {self._name} is {state or 'not set yet'}"
@@ -138,17 +139,9 @@ class _Watch:
 
     def evidence(self) -> str:
         api, node = self._api, self.node()
-        return "\n".join([*_mig_logs(api, self._name), *diagnose(api, find_installed(api), node, self.lack(node))])
+        logs = (line for pod in _mig_managers(api, self._name) for line in log_lines(api, pod))
+        return "\n".join([*logs, *diagnose(api, find_installed(api), node, self.lack(node))])
 
 
-def _mig_managers(api: Api, name: str) -> list[str]:
-    pods = api.items("/api/v1/pods", fieldSelector=f"spec.nodeName={name}", labelSelector="app=nvidia-mig-manager")
-    return ["/api/v1/namespaces/{namespace}/pods/{name}".format(**pod["metadata"]) for pod in pods]
-
-
-def _mig_logs(api: Api, name: str) -> list[str]:
-    try:
-        logs = [api.text(f"{pod}/log", tailLines="8", limitBytes="2000") for pod in _mig_managers(api, name)]
-    except Failure:
-        return []  # a container that never started has no log
-    return [f"  {line}" for log in logs for line in log.splitlines()]
+def _mig_managers(api: Api, name: str) -> list[Object]:
+    return pods_on(api, name, labelSelector="app=nvidia-mig-manager")

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from gpuyard.kube.api import Api, Object, labels_of, qualified_name
 from gpuyard.kube.nodes import NODES
+from gpuyard.kube.pods import PODS, UNFINISHED
 from gpuyard.site.labels import POOL_LABEL
 
 
@@ -24,7 +25,7 @@ def gpu_users(api: Api, pool: str, hosts: Collection[str], with_claims: bool) ->
         return uses_gpu(pod) and bool(pod["spec"].get("resourceClaims")) == with_claims
 
     nodes = hosts or {node["metadata"]["name"] for node in api.items(NODES, labelSelector=f"{POOL_LABEL}={pool}")}
-    pods = api.items("/api/v1/pods", fieldSelector="status.phase!=Succeeded,status.phase!=Failed")
+    pods = api.items(PODS, fieldSelector=UNFINISHED)
     users = {_owner(pod) for pod in pods if pod["spec"].get("nodeName") in nodes and counts(pod)}
     for kind in ("Deployment", "StatefulSet"):
         for service in api.items(f"/apis/apps/v1/{kind.lower()}s"):
