@@ -29,6 +29,7 @@ from gpuyard.tasks.nodes import JoinNode, LeaveCluster
 from gpuyard.tasks.pools import MarkNodes, RequireKarpenter
 from gpuyard.tasks.protocol import ATTEMPT, TASK, UPSTREAM, Outcome, Task, request_in
 from gpuyard.tasks.services import AwaitService
+from gpuyard.tasks.state_secrets import revealed
 from gpuyard.tasks.tokens import RotateTokens
 
 LEDGER_KIND, GUARD_KIND = "ledger", "guard"
@@ -63,8 +64,8 @@ class History:
             outputs = resource.get("outputs") or {}
             environment = outputs.get("environment") if resource["type"] == "command:local:Command" else None
             if environment and TASK in environment:
-                stdin, stdout = _plain(outputs.get("stdin")), _plain(outputs.get("stdout"))
-                ok, upstream = Outcome.read(stdout).ok, _plain(environment.get(UPSTREAM))
+                stdin, stdout = _text(outputs.get("stdin")), _text(outputs.get("stdout"))
+                ok, upstream = Outcome.read(stdout).ok, _text(environment.get(UPSTREAM))
                 step = Step(request_in(environment), int(environment[ATTEMPT]), ok, stdin, stdout, upstream)
                 key = environment[TASK], urn.split("::", 3)[3]
                 # A host that has joined in another role has two Commands, until a run succeeds.
@@ -74,6 +75,15 @@ class History:
     def last_request(self, kind: type[TaskT], name: str) -> TaskT | None:
         step = self.steps.get((kind.kind, name))
         return kind.model_validate_json(step.request) if step else None
+
+    def _steps_of(self, kind: str) -> list[Step]:
+        return [step for (its_kind, _), step in self.steps.items() if its_kind == kind]
+
+    def _requests(self, kind: type[TaskT]) -> list[TaskT]:
+        return [kind.model_validate_json(step.request) for step in self._steps_of(kind.kind)]
+
+    def _finished(self, kind: type[TaskT]) -> list[TaskT]:
+        return [kind.model_validate_json(step.request) for step in self._steps_of(kind.kind) if step.ok]
 
     def printed(self, kind: type[Task], name: str) -> str | None:
         step = self.steps.get((kind.kind, name))
@@ -92,14 +102,13 @@ class History:
     @cached_property
     def members(self) -> dict[str, WantedNode]:
         """The nodes that have joined and not left, as they last finished a change."""
-        nodes = (_as_it_runs(step) for (kind, _), step in self.steps.items() if kind == JoinNode.kind and step.ok)
+        nodes = (_as_it_runs(step) for step in self._steps_of(JoinNode.kind) if step.ok)
         # A run that fails deletes nothing, so the Command of a node that has left may still be there.
         return {node.name: node for node in nodes if node.life > self.ended_lives.get(node.name, -1)}
 
     @cached_property
     def departures(self) -> dict[str, LeaveCluster]:
-        tasks = (LeaveCluster.model_validate_json(request) for request in self._done(LeaveCluster.kind))
-        return {task.node.name: task for task in tasks}
+        return {task.node.name: task for task in self._finished(LeaveCluster)}
 
     @cached_property
     def ended_lives(self) -> dict[str, int]:
@@ -122,8 +131,7 @@ class History:
         return built
 
     def _machines_of(self, task: type[MachineTask]) -> dict[str, Machine]:
-        steps = (step for (kind, _), step in self.steps.items() if kind == task.kind)
-        return {each.name: each for each in (task.model_validate_json(step.request).machine for step in steps)}
+        return {each.machine.name: each.machine for each in self._requests(task)}
 
     @cached_property
     def host_keys(self) -> dict[str, str]:
@@ -159,8 +167,7 @@ class History:
 
     @cached_property
     def restores(self) -> int:
-        ledgers = (step.request for (kind, _), step in self.steps.items() if kind == LEDGER_KIND)
-        return sum(Ledger.model_validate_json(ledger).restores for ledger in ledgers)
+        return sum(Ledger.model_validate_json(step.request).restores for step in self._steps_of(LEDGER_KIND))
 
     def tokens_handed_over(self, owner: str) -> int:
         """The last rotation whose tokens have reached every host."""
@@ -170,27 +177,23 @@ class History:
     @cached_property
     def pool_sources(self) -> dict[str, str]:
         """The live pools whose nodes are not our hosts."""
-        marked = (MarkNodes.model_validate_json(request) for request in self._done(MarkNodes.kind))
-        launched = (RequireKarpenter.model_validate_json(request) for request in self._done(RequireKarpenter.kind))
-        return {task.pool: "nodes" for task in marked} | {
-            task.pool: "karpenter" for task in launched if self.has(NODE_POOL_TYPE, task.pool)
-        }
+        marked = [task.pool for task in self._finished(MarkNodes)]
+        launched = [task.pool for task in self._finished(RequireKarpenter) if self.has(NODE_POOL_TYPE, task.pool)]
+        return dict.fromkeys(marked, "nodes") | dict.fromkeys(launched, "karpenter")
 
     @cached_property
     def services(self) -> dict[str, Footprint]:
-        steps = (step for (kind, _), step in self.steps.items() if kind == AwaitService.kind)
-        tasks = (AwaitService.model_validate_json(step.request) for step in steps)
-        return {f"{task.namespace}/{task.name}": task.footprint for task in tasks}
+        return {f"{task.namespace}/{task.name}": task.footprint for task in self._requests(AwaitService)}
 
     def live_gpus(self, operator: str) -> LiveGpus:
         survey = self.last_request(SurveyOperators, f"{operator}/survey")
         configs, asked = (survey.sharing, survey.modes) if survey else (Configs(), Modes())
-        marked = (MarkNodes.model_validate_json(request) for request in self._done(MarkNodes.kind))
+        marked = self._finished(MarkNodes)
         sources = {task.pool: "preinstalled" if DRIVER_LABEL in task.labels else "operator" for task in marked}
         modes = applied_modes(asked, self._releases.get(operator))
         layouts: dict[str, dict[str, Layout]] = {}
         formers, failed = dict[tuple[str, str], str](), set[tuple[str, str]]()
-        for step in (step for (kind, _), step in self.steps.items() if kind == AwaitGpus.kind):
+        for step in self._steps_of(AwaitGpus.kind):
             task = AwaitGpus.model_validate_json(step.request)
             if task.node in self.ended_lives and task.node not in self.members:
                 continue  # a run that fails deletes nothing, not even the step of a node that has left
@@ -203,9 +206,6 @@ class History:
             layouts.setdefault(task.pool, {}).update(task.launched or {unit: layout})
         modes = modes.model_copy(update={"node_sources": sources})
         return LiveGpus(configs, modes, layouts, self.chart_versions.get(operator, ""), formers, frozenset(failed))
-
-    def _done(self, kind: str) -> list[str]:
-        return [step.request for (its_kind, _), step in self.steps.items() if its_kind == kind and step.ok]
 
 
 def _as_it_runs(step: Step) -> WantedNode:
@@ -229,8 +229,5 @@ def lock_name(machine: str) -> str:
     return f"{machine}/lock"
 
 
-def _plain(value: object) -> str:
-    """The engine wraps a secret in one way, and `pulumi stack export` in another."""
-    if isinstance(value, dict):
-        return str(json.loads(value["plaintext"]) if "plaintext" in value else value.get("value", ""))
-    return str(value or "")
+def _text(value: object) -> str:
+    return str(revealed(value) or "")

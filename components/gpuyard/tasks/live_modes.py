@@ -1,13 +1,10 @@
 """Which of the operator's modes have reached the cluster. The survey stores them before the release is applied."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
 from gpuyard.render.modes import VALIDATOR_FOR_DRA, Modes, value_at
-
-# The key by which Pulumi marks a secret.
-_SIGNATURE = "4dabf18193072939515e22adb298388d"
+from gpuyard.tasks.state_secrets import revealed
 
 
 def applied_modes(asked: Modes, release: Mapping[str, Any] | None) -> Modes:
@@ -24,11 +21,3 @@ def applied_modes(asked: Modes, release: Mapping[str, Any] | None) -> Modes:
         "driver_on": value_at(values, "driver", "enabled") is True,
     }
     return (asked if has_dra else Modes()).model_copy(update=applied)
-
-
-def revealed(value: Any) -> Any:
-    if isinstance(value, dict) and _SIGNATURE in value:
-        return revealed(json.loads(value["plaintext"]) if "plaintext" in value else value.get("value"))
-    if isinstance(value, dict):
-        return {key: revealed(item) for key, item in value.items()}
-    return [revealed(item) for item in value] if isinstance(value, list) else value

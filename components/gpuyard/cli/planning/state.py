@@ -12,8 +12,8 @@ from gpuyard.render.operator import RELEASE_NAME
 from gpuyard.render.rendering import Rendering
 from gpuyard.render.sharing import EACH_NODE
 from gpuyard.site.labels import POOL_LABEL
-from gpuyard.tasks.live_modes import revealed
 from gpuyard.tasks.pools import MarkNodes
+from gpuyard.tasks.state_secrets import revealed
 from gpuyard.waiting import Failure
 
 
