@@ -24,7 +24,7 @@ from gpuyard import build_site
 from gpuyard.render.rke2_config import AGENT_TOKEN, SERVER_TOKEN
 from gpuyard.site.parse import parse_site
 from gpuyard.tasks.cluster import FetchKubeconfig
-from gpuyard.tasks.machines import IDENTITY, MakeIdentity, _new_identity
+from gpuyard.tasks.machines import IDENTITY, MakeIdentity, new_identity
 from gpuyard.tasks.protocol import TASK, Outcome
 from gpuyard.tasks.tokens import MakeTokens
 
@@ -150,7 +150,7 @@ def revealed(value):
 def _printed(inputs):
     kind = inputs.get("environment", {}).get(TASK)
     if kind == MakeIdentity.kind:
-        return json.loads(inputs.get("stdin", "{}")).get(IDENTITY) or _new_identity()
+        return json.loads(inputs.get("stdin", "{}")).get(IDENTITY) or new_identity()
     if kind == MakeTokens.kind:
         return json.dumps({SERVER_TOKEN: "servers-token", AGENT_TOKEN: "agents-token"})
     return _kubeconfig() if kind == FetchKubeconfig.kind else Outcome(ok=True).encode()

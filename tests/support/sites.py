@@ -17,6 +17,13 @@ needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason=NO_SHARED)
 
 # Not a bare object, whose address would be in the tests' names.
 REMOVE = Enum("Edit", "REMOVE").REMOVE
+EXTENSION = {
+    "name": "annex",
+    "existingCluster": {"context": "theirs"},
+    "rke2": {"version": "v1.35.7+rke2r1", "endpoint": {"address": "192.0.2.10"}, "agentToken": {"secret": "join"}},
+    "hosts": {"gpu-01": {"address": "10.42.0.21", "kind": "metal", "gpus": {"model": "l4"}}},
+    "nodePools": {"gpu": {"hosts": {"names": ["gpu-01"]}, "gpu": {}}},
+}
 
 
 def stack(name, edits=None):

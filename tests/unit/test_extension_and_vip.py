@@ -1,14 +1,7 @@
 import pytest
 
-from support.sites import REMOVE, edited, findings, local, rendered
+from support.sites import EXTENSION, REMOVE, edited, findings, local, rendered
 
-EXTENSION = {
-    "name": "annex",
-    "existingCluster": {"context": "theirs"},
-    "rke2": {"version": "v1.35.7+rke2r1", "endpoint": {"address": "192.0.2.10"}, "agentToken": {"secret": "join"}},
-    "hosts": {"gpu-01": {"address": "10.42.0.21", "kind": "metal", "gpus": {"model": "l4"}}},
-    "nodePools": {"gpu": {"hosts": {"names": ["gpu-01"]}, "gpu": {}}},
-}
 VIP = {"address": "192.0.2.10", "vip": True}
 
 
@@ -37,6 +30,13 @@ def test_hosts_join_an_existing_cluster_as_agents_and_the_operator_gets_rke2s_so
 )
 def test_an_extension_has_what_it_needs_and_nothing_of_the_servers(place, value):
     assert [finding.dotted for finding in findings(edited(EXTENSION, {place: value}))] == [place]
+
+
+@pytest.mark.parametrize(("cni", "warned"), [(None, True), ("other", True), ("canal", False)])
+def test_a_managed_firewall_needs_to_know_their_pod_network(cni, warned):
+    hardening = {"firewall": "manage", "nodeNetworks": ["192.0.2.0/24"]}
+    found = findings(edited(EXTENSION, {"hardening": hardening, "existingCluster.cni": cni}))
+    assert [(each.severity, each.dotted) for each in found] == [("warning", "existingCluster.cni")] * warned
 
 
 def test_kube_vip_takes_an_interface_and_an_image_and_goes_only_to_servers():

@@ -37,6 +37,12 @@ def test_its_login_and_secrets_reach_its_own_nodes_only(up):
         assert ("hunter2" in inputs["stdin"]) == (name == "app-1")
 
 
+def test_it_takes_no_census_since_another_pool_may_use_the_other_hosts(up):
+    assert [
+        name for name in up(hosts=HOSTS | {"other": Host(address="192.0.2.16", kind="vm")}) if "census" in name
+    ] == []
+
+
 def test_a_pool_leaves_with_no_more_than_its_state(up):
     up()
     assert "app-1/leave" in up(pool=NodePool(state="absent"))

@@ -1,7 +1,8 @@
 """Our hosts as agents of an RKE2 cluster that stays someone else's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 import pulumi
 
@@ -11,43 +12,30 @@ from gpuyard.resources.admin_login import GivenLogin
 from gpuyard.resources.connection import ClusterConnection
 from gpuyard.resources.fleet import Fleet
 from gpuyard.resources.node import Node
-from gpuyard.resources.run import Run, Secrets
+from gpuyard.resources.node_args import NodeArgs, as_site, pools_of_hosts
+from gpuyard.resources.run import Run
 from gpuyard.site import (
     ExistingCluster,
-    GpuOperatorSettings,
-    Hardening,
     Host,
     MachineProvider,
-    Mirror,
-    Mirrors,
     NodePool,
-    Proxy,
-    Registry,
-    Rke2,
     Site,
-    Ssh,
 )
 from gpuyard.site.checks.secrets import check_secrets
+from gpuyard.site.rke2 import Cni
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClusterExtensionArgs:
+class ClusterExtensionArgs(NodeArgs):
+    """Its `rke2` has the version, the endpoint and the agent_token."""
+
     cluster: ClusterConnection
-    # Its version, endpoint and agent_token.
-    rke2: Rke2
+    # The cluster's. A managed firewall and OpenStack's security groups open its ports.
+    cni: Literal[Cni, "other"] = "other"
     hosts: Mapping[str, Host]
     # Only the pools of `hosts` and `machines` become nodes here; give all to GpuNodePool.
     node_pools: Mapping[str, NodePool]
-    ssh: Ssh = field(default_factory=Ssh)
-    mirror: Mirror | None = None
-    packages_mirror: Mirror | None = None
     machine_providers: Mapping[str, MachineProvider] = field(default_factory=dict)
-    offline: bool = False
-    registries: Mapping[str, Registry] = field(default_factory=dict)
-    ca_files: Sequence[str] = ()
-    proxy: Proxy | None = None
-    hardening: Hardening = field(default_factory=Hardening)
-    secrets: Secrets = field(default_factory=dict)
 
 
 class ClusterExtension(pulumi.ComponentResource):
@@ -66,7 +54,7 @@ class ClusterExtension(pulumi.ComponentResource):
     ) -> None:
         super().__init__("gpuyard:index:ClusterExtension", name, None, opts)
         run = run or Run(name, self)
-        site = run.previous.with_machines(_as_site(name, args), lambda machine: machine.cluster == name)
+        site = run.previous.with_machines(_site_of_the_agents(name, args), lambda machine: machine.cluster == name)
         rendering = render_site(site, run.previous.members, with_addons=False)
         run.enforce([*rendering.findings, *check_secrets(site.as_written, args.secrets)])
         assert args.rke2.agent_token  # the checks require it
@@ -80,20 +68,12 @@ class ClusterExtension(pulumi.ComponentResource):
         self.register_outputs({"hosts": self.host_pools})
 
 
-def _as_site(name: str, args: ClusterExtensionArgs) -> Site:
-    return Site(
-        name=name,
-        existing_cluster=ExistingCluster(context=args.cluster.access.context or name),
-        ssh=args.ssh,
-        rke2=args.rke2,
+def _site_of_the_agents(name: str, args: ClusterExtensionArgs) -> Site:
+    return as_site(
+        name,
+        args,
+        existing_cluster=ExistingCluster(context=args.cluster.access.context or name, cni=args.cni),
         hosts=dict(args.hosts),
         machine_providers=dict(args.machine_providers),
-        node_pools={key: pool for key, pool in args.node_pools.items() if pool.has_hosts or not pool.sources},
-        mirrors=Mirrors(rke2=args.mirror, nvidia_packages=args.packages_mirror),
-        offline=args.offline,
-        registries=dict(args.registries),
-        ca_files=tuple(args.ca_files),
-        proxy=args.proxy,
-        hardening=args.hardening,
-        gpu_operator=GpuOperatorSettings(mode="none"),
+        node_pools=pools_of_hosts(args.node_pools),
     )

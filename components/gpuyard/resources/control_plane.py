@@ -1,7 +1,7 @@
 """RKE2 servers on existing hosts."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import pulumi
@@ -11,26 +11,19 @@ from gpuyard.render.rke2_config import AGENT_TOKEN, SERVER_TOKEN, endpoint_addre
 from gpuyard.resources.admin_login import AdminLogin
 from gpuyard.resources.fleet import Fleet
 from gpuyard.resources.node import Node
-from gpuyard.resources.run import Run, Secrets
+from gpuyard.resources.node_args import NodeArgs, as_site
+from gpuyard.resources.run import Run
 from gpuyard.resources.secrets import named_by
 from gpuyard.site import (
     ControlPlaneSettings,
-    GpuOperatorSettings,
-    Hardening,
     Host,
     HostSource,
-    Mirror,
-    Mirrors,
     NodePool,
-    Proxy,
-    Registry,
-    Rke2,
     Rke2Override,
     SecretRef,
     ServerHosts,
     Site,
     Snapshots,
-    Ssh,
 )
 from gpuyard.site.checks.secrets import check_secrets
 from gpuyard.site.rke2 import API_PORT, server_url, token_password
@@ -39,22 +32,12 @@ from gpuyard.tasks.tokens import MakeTokens
 
 
 @dataclass(frozen=True, kw_only=True)
-class ControlPlaneArgs:
-    rke2: Rke2
+class ControlPlaneArgs(NodeArgs):
     servers: Mapping[str, Host]
-    ssh: Ssh = field(default_factory=Ssh)
     server_rke2: Rke2Override = field(default_factory=Rke2Override)
     # A server runs workloads only if one of these names it.
     node_pools: Mapping[str, NodePool] = field(default_factory=dict)
     snapshots: Snapshots | None = None
-    mirror: Mirror | None = None
-    packages_mirror: Mirror | None = None
-    offline: bool = False
-    registries: Mapping[str, Registry] = field(default_factory=dict)
-    ca_files: Sequence[str] = ()
-    proxy: Proxy | None = None
-    hardening: Hardening = field(default_factory=Hardening)
-    secrets: Secrets = field(default_factory=dict)
 
 
 class ControlPlane(pulumi.ComponentResource):
@@ -76,7 +59,7 @@ class ControlPlane(pulumi.ComponentResource):
         """With a `fleet`, its owner adds the nodes: a roll may have to mend a worker before any server."""
         super().__init__("gpuyard:index:ControlPlane", name, None, opts)
         alone, self._run = fleet is None, run or Run(name, self)
-        self.site, self.nodes = _as_site(name, args), {}
+        self.site, self.nodes = _site_of_the_servers(name, args), {}
         fleet = fleet or self._own_fleet(args)
         self.secrets = {**args.secrets, **self._tokens(args, fleet)}
         self.agent_token = pulumi.Output.from_input(self.secrets[AGENT_TOKEN])
@@ -103,7 +86,9 @@ class ControlPlane(pulumi.ComponentResource):
         rendering = render_site(site, run.previous.members, whole=False, with_addons=False)
         run.enforce([*rendering.findings, *check_secrets(site, args.secrets)])
         ours = (site.name, "server")
-        return Fleet(run, site.name, self, site, rendering.nodes, lambda node: (node.cluster, node.role) == ours)
+        return Fleet(
+            run, site.name, self, site, rendering.nodes, lambda node: (node.cluster, node.role) == ours, alone=True
+        )
 
     def _tokens(self, args: ControlPlaneArgs, fleet: Fleet) -> dict[str, pulumi.Output[str]]:
         name, rotation = f"{self.site.name}/tokens", fleet.plan.ledger.rotations.tokens
@@ -129,24 +114,12 @@ class ControlPlane(pulumi.ComponentResource):
         }
 
 
-def _as_site(name: str, args: ControlPlaneArgs) -> Site:
+def _site_of_the_servers(name: str, args: ControlPlaneArgs) -> Site:
     pools = {}
     for pool_name, pool in args.node_pools.items():
         if pool.hosts and (named := tuple(host for host in pool.hosts.names if host in args.servers)):
             pools[pool_name] = pool.model_copy(update={"hosts": HostSource(names=named)})
-    return Site(
-        name=name,
-        ssh=args.ssh,
-        rke2=args.rke2,
-        hosts=dict(args.servers),
-        control_plane=ControlPlaneSettings(hosts=ServerHosts(names=tuple(args.servers)), rke2=args.server_rke2),
-        node_pools=pools,
-        snapshots=args.snapshots,
-        mirrors=Mirrors(rke2=args.mirror, nvidia_packages=args.packages_mirror),
-        offline=args.offline,
-        registries=dict(args.registries),
-        ca_files=tuple(args.ca_files),
-        proxy=args.proxy,
-        hardening=args.hardening,
-        gpu_operator=GpuOperatorSettings(mode="none"),
+    servers = ControlPlaneSettings(hosts=ServerHosts(names=tuple(args.servers)), rke2=args.server_rke2)
+    return as_site(
+        name, args, hosts=dict(args.servers), control_plane=servers, node_pools=pools, snapshots=args.snapshots
     )

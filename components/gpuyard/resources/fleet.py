@@ -22,7 +22,7 @@ from gpuyard.tasks.tokens import RotateTokens
 
 
 class Fleet:
-    """The nodes of one owner: a whole cluster, or a component that is used alone. Making it runs the guards."""
+    """The nodes of one owner: a whole cluster, or a component that is used `alone`. Making it runs the guards."""
 
     def __init__(
         self,
@@ -33,7 +33,10 @@ class Fleet:
         wanted: Mapping[str, WantedNode],
         is_ours: Callable[[WantedNode], bool],
         secrets: Secrets | None = None,
+        *,
+        alone: bool = False,
     ) -> None:
+        self._alone = alone
         self._run, self._name, self._owner, self._site = run, name, owner, site
         self._former = {key: task for key, task in run.previous.departures.items() if is_ours(task.node)}
         self.plan = run.previous.plan(name, site, wanted, run.job, is_ours)
@@ -169,7 +172,7 @@ class Fleet:
         unused = tuple(host for host in unused if host not in self._site.servers and not self._site.hosts[host].hold)
         done = previous.last_request(TakeCensus, name) is not None
         has_workers = any(member.role == "agent" for member in previous.members.values())
-        if not (done or (self._name == self._site.name and unused and not has_workers)):
+        if not (done or (unused and not self._alone and not has_workers)):
             return after
         task, secrets = TakeCensus(access=self._login.access, unused=unused), self._login.secrets(after, True)
         return [*after, self._run.command(name, task, self._owner, secrets=secrets, depends_on=after, frozen=done)]

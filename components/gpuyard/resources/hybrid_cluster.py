@@ -1,6 +1,6 @@
 """An RKE2 cluster on VMs and bare metal."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import pulumi
@@ -12,45 +12,28 @@ from gpuyard.resources.control_plane import ControlPlane, ControlPlaneArgs
 from gpuyard.resources.fleet import Fleet
 from gpuyard.resources.milestone import Milestone
 from gpuyard.resources.node import Node
-from gpuyard.resources.run import Run, Secrets, failures_of
+from gpuyard.resources.node_args import NodeArgs, as_site, node_args_of, pools_of_hosts
+from gpuyard.resources.run import Run, failures_of
 from gpuyard.resources.worker_group import Workers
 from gpuyard.site import (
     ControlPlaneSettings,
-    GpuOperatorSettings,
-    Hardening,
     Host,
     MachineProvider,
-    Mirror,
-    Mirrors,
     NodePool,
-    Proxy,
-    Registry,
-    Rke2,
     Site,
     Snapshots,
-    Ssh,
 )
 from gpuyard.site.checks.secrets import check_secrets
 
 
 @dataclass(frozen=True, kw_only=True)
-class HybridClusterArgs:
-    rke2: Rke2
+class HybridClusterArgs(NodeArgs):
     hosts: Mapping[str, Host]
     control_plane: ControlPlaneSettings
     # Only the pools of `hosts` and `machines` become nodes here; give the others to GpuNodePool.
     node_pools: Mapping[str, NodePool]
-    ssh: Ssh = field(default_factory=Ssh)
     snapshots: Snapshots | None = None
-    mirror: Mirror | None = None
-    packages_mirror: Mirror | None = None
     machine_providers: Mapping[str, MachineProvider] = field(default_factory=dict)
-    offline: bool = False
-    registries: Mapping[str, Registry] = field(default_factory=dict)
-    ca_files: Sequence[str] = ()
-    proxy: Proxy | None = None
-    hardening: Hardening = field(default_factory=Hardening)
-    secrets: Secrets = field(default_factory=dict)
 
 
 class HybridCluster(pulumi.ComponentResource):
@@ -67,27 +50,18 @@ class HybridCluster(pulumi.ComponentResource):
     ) -> None:
         super().__init__("gpuyard:index:HybridCluster", name, None, opts)
         run = run or Run(name, self)
-        site = run.previous.with_machines(_as_site(name, args), lambda machine: machine.cluster == name)
+        site = run.previous.with_machines(_whole_site(name, args), lambda machine: machine.cluster == name)
         rendering = render_site(site, run.previous.members, with_addons=False)
         run.enforce([*rendering.findings, *check_secrets(site.as_written, args.secrets)])
         fleet = Fleet(run, name, self, site, rendering.nodes, lambda node: node.cluster == name, args.secrets)
 
         child = pulumi.ResourceOptions(parent=self)
         servers = ControlPlaneArgs(
-            rke2=args.rke2,
+            **node_args_of(site, {**args.secrets, **fleet.host_keys}),
             servers={server: site.hosts[server] for server in site.servers},
-            ssh=args.ssh,
             server_rke2=args.control_plane.rke2,
             node_pools=site.node_pools,
             snapshots=args.snapshots,
-            mirror=args.mirror,
-            packages_mirror=args.packages_mirror,
-            offline=args.offline,
-            registries=args.registries,
-            ca_files=args.ca_files,
-            proxy=args.proxy,
-            hardening=args.hardening,
-            secrets={**args.secrets, **fleet.host_keys},
         )
         self.control_plane = ControlPlane(name, servers, child, run=run, fleet=fleet)
         groups = {pool: Workers(pool, child) for pool in sorted(site.node_pools)}
@@ -117,21 +91,13 @@ class HybridCluster(pulumi.ComponentResource):
         return both.apply(lambda failed: failed[1] if len(failed[0]) == len(untainted) else [])
 
 
-def _as_site(name: str, args: HybridClusterArgs) -> Site:
-    return Site(
-        name=name,
-        ssh=args.ssh,
-        rke2=args.rke2,
+def _whole_site(name: str, args: HybridClusterArgs) -> Site:
+    return as_site(
+        name,
+        args,
         hosts=dict(args.hosts),
         machine_providers=dict(args.machine_providers),
         control_plane=args.control_plane,
-        node_pools={key: pool for key, pool in args.node_pools.items() if pool.has_hosts or not pool.sources},
+        node_pools=pools_of_hosts(args.node_pools),
         snapshots=args.snapshots,
-        mirrors=Mirrors(rke2=args.mirror, nvidia_packages=args.packages_mirror),
-        offline=args.offline,
-        registries=dict(args.registries),
-        ca_files=tuple(args.ca_files),
-        proxy=args.proxy,
-        hardening=args.hardening,
-        gpu_operator=GpuOperatorSettings(mode="none"),
     )

@@ -23,8 +23,9 @@ from gpuyard.resources.inference_service import InferenceService, InferenceServi
 from gpuyard.resources.karpenter import Karpenter, KarpenterArgs, cloud_init_by_pool
 from gpuyard.resources.metrics_adapter import MetricsAdapter, MetricsAdapterArgs
 from gpuyard.resources.node import Node
+from gpuyard.resources.node_args import node_args_of
 from gpuyard.resources.run import After, Run, Secrets
-from gpuyard.site import ExistingCluster, Rke2, SecretRef, Site
+from gpuyard.site import ExistingCluster, SecretRef, Site
 from gpuyard.site.checks.secrets import check_secrets
 from gpuyard.site.findings import errors_in
 from gpuyard.tasks.cluster import IdentifyCluster
@@ -40,7 +41,7 @@ def build_site(site: Site, secrets: Secrets) -> dict[str, object]:
     if site.existing_cluster:
         connection = _existing(site.name, site.existing_cluster, secrets, run)
         if site.rke2:
-            extension = _extension(site, site.rke2, connection, secrets, run)
+            extension = _extension(site, connection, secrets, run)
             joined, nodes, outputs = [extension], extension.nodes, {"hosts": extension.host_pools}
     else:
         cluster = _own(site, secrets, run)
@@ -170,43 +171,27 @@ def _guard(site: Site, secrets: Secrets, run: Run) -> Rendering:
 
 
 def _own(site: Site, secrets: Secrets, run: Run) -> HybridCluster:
-    assert site.rke2 and site.control_plane  # the checks require both
+    assert site.control_plane  # the checks require it
     args = HybridClusterArgs(
-        rke2=site.rke2,
+        **node_args_of(site, secrets),
         hosts=site.hosts,
         machine_providers=site.machine_providers,
         control_plane=site.control_plane,
         node_pools=site.node_pools,
-        ssh=site.ssh,
         snapshots=site.snapshots,
-        mirror=site.mirrors.rke2,
-        packages_mirror=site.mirrors.nvidia_packages,
-        offline=site.offline,
-        registries=site.registries,
-        ca_files=site.ca_files,
-        proxy=site.proxy,
-        hardening=site.hardening,
-        secrets=secrets,
     )
     return HybridCluster(site.name, args, run=run)
 
 
-def _extension(site: Site, rke2: Rke2, cluster: ClusterConnection, secrets: Secrets, run: Run) -> ClusterExtension:
+def _extension(site: Site, cluster: ClusterConnection, secrets: Secrets, run: Run) -> ClusterExtension:
+    assert site.existing_cluster
     args = ClusterExtensionArgs(
+        **node_args_of(site, secrets),
         cluster=cluster,
-        rke2=rke2,
+        cni=site.existing_cluster.cni,
         hosts=site.hosts,
         machine_providers=site.machine_providers,
         node_pools=site.node_pools,
-        ssh=site.ssh,
-        mirror=site.mirrors.rke2,
-        packages_mirror=site.mirrors.nvidia_packages,
-        offline=site.offline,
-        registries=site.registries,
-        ca_files=site.ca_files,
-        proxy=site.proxy,
-        hardening=site.hardening,
-        secrets=secrets,
     )
     return ClusterExtension(site.name, args, run=run)
 

@@ -53,7 +53,9 @@ class WorkerGroup(Workers):
         run.enforce([*rendering.findings, *check_secrets(site, secrets), *_misplaced(name, args)])
         agents = {host: node for host, node in rendering.nodes.items() if node.role == "agent"}
         ours = (site.name, name, "agent")
-        fleet = Fleet(run, name, self, site, agents, lambda node: (node.cluster, node.pool, node.role) == ours)
+        fleet = Fleet(
+            run, name, self, site, agents, lambda node: (node.cluster, node.pool, node.role) == ours, alone=True
+        )
         after = [node.command for node in servers.nodes.values()]
         fleet.build(lambda _: self, secrets, servers.login, after)
         self.nodes = fleet.nodes

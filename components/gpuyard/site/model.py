@@ -48,7 +48,9 @@ class ExistingCluster(Model):
     kubeconfig: Annotated[str | SecretRef, read_with(_path_or_secret)] | None = Field(
         None, description="A path or a secret; by default $KUBECONFIG or ~/.kube/config."
     )
-    cni: Literal[Cni, "other"] = Field("other", description="With cilium, Karpenter pools get its startup taint.")
+    cni: Literal[Cni, "other"] = Field(
+        "other", description="For the ports that our hosts open, and Cilium's startup taint."
+    )
     distribution: Distribution = Field("other", description="RKE2 and k3s keep containerd's socket elsewhere.")
 
 

@@ -40,12 +40,12 @@ class MakeIdentity(MachineTask):
     ssh: HostSsh
 
     def perform(self, context: Context) -> str:
-        identity = context.secrets.get(IDENTITY) or _new_identity()
+        identity = context.secrets.get(IDENTITY) or new_identity()
         require_free_address(self.ssh, {**context.secrets, self.host_key: json.loads(identity)["public"]})
         return identity
 
 
-def _new_identity() -> str:
+def new_identity() -> str:
     key = Ed25519PrivateKey.generate()
     private = key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption())
     public = key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH)

@@ -48,6 +48,7 @@ def check_site(site: Site, selection: Selection, gaps: Sequence[Place] = (), who
         (lambda: node_policy.private_network(site), "registries*"),
         (lambda: node_policy.hardening(site), ""),
         (lambda: node_policy.firewall(site), "hardening*"),
+        (lambda: node_policy.overlay_ports(site), "existingCluster*"),
         (lambda: node_policy.without_nodes(site), "rke2"),
         (lambda: addons.operator_of(site), "gpuOperator gpuOperator.mode"),
         (lambda: addons.kubernetes_for_dra(site), "rke2.version"),

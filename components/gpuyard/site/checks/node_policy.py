@@ -125,6 +125,14 @@ def firewall(site: Site) -> Iterator[Finding]:
                 yield Finding(at, reason, "Admit the other with a policy of your own", value, "warning")
 
 
+def overlay_ports(site: Site) -> Iterator[Finding]:
+    in_a_cloud = any(provider.openstack for provider in site.machine_providers.values())
+    if site.rke2 and site.cni == "other" and (site.hardening.firewall == "manage" or in_a_cloud):
+        reason = "without it no port of the pod network is opened, and pods on other nodes cannot reach ours"
+        remedy = "Name the cluster's, or open its ports with rules of your own"
+        yield Finding(("existingCluster", "cni"), reason, remedy, severity="warning")
+
+
 def without_nodes(site: Site) -> Iterator[Finding]:
     given = {"registries": site.registries, "caFiles": site.ca_files, "hardening": site.hardening.model_fields_set}
     for key in (key for key, value in given.items() if value and site.existing_cluster and not site.rke2):

@@ -1,0 +1,29 @@
+"""The whole program under Pulumi's mocks does what `check`, `render` and `plan` say of a site."""
+
+import pytest
+
+from gpuyard.tasks.nodes import JoinNode
+from gpuyard.tasks.protocol import REQUEST, TASK
+from support.platforms import stack_on
+from support.sites import EXTENSION, edited, local, rendered
+
+PRIVATE = {"hardening.firewall": "manage", "proxy.url": "http://proxy.example.com:3128"}
+
+
+@pytest.fixture
+def mocked(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    mocked = stack_on("vsphere")
+    mocked.secrets = {"join": "their-token"}
+    return mocked
+
+
+@pytest.mark.parametrize(
+    "site",
+    [local(PRIVATE), edited(EXTENSION, PRIVATE | {"existingCluster.cni": "cilium"})],
+    ids=["own", "extension"],
+)
+def test_each_node_is_asked_for_what_the_whole_site_renders(mocked, site):
+    given = [each.inputs.get("environment", {}) for each in mocked.up(site).all("Command").values()]
+    asked = [JoinNode.model_validate_json(each[REQUEST]).node for each in given if each.get(TASK) == JoinNode.kind]
+    assert {node.name: node for node in asked} == rendered(site).nodes
