@@ -4,6 +4,7 @@ import pytest
 
 from gpuyard.tasks.nodes import JoinNode
 from gpuyard.tasks.protocol import REQUEST, TASK
+from support.checking import check, written
 from support.platforms import stack_on
 from support.sites import EXTENSION, edited, local, rendered
 
@@ -27,3 +28,25 @@ def test_each_node_is_asked_for_what_the_whole_site_renders(mocked, site):
     given = [each.inputs.get("environment", {}) for each in mocked.up(site).all("Command").values()]
     asked = [JoinNode.model_validate_json(each[REQUEST]).node for each in given if each.get(TASK) == JoinNode.kind]
     assert {node.name: node for node in asked} == rendered(site).nodes
+
+
+@pytest.mark.parametrize(
+    ("after", "place", "release"),
+    [
+        ({}, "monitoring", "monitoring/kube-prometheus-stack"),
+        ({"monitoring.mode": "existing"}, "monitoring", "monitoring/kube-prometheus-stack"),
+        ({"monitoring": {}, "gpuOperator.mode": "existing"}, "gpuOperator", "gpu-operator/gpu-operator"),
+    ],
+)
+def test_a_release_that_leaves_the_site_is_said_to_go_on_running(mocked, tmp_path, after, place, release):
+    def told():
+        return [each for each in mocked.warnings if "goes on running" in each]
+
+    old, new = local({"monitoring": {}}), local(after)
+    mocked.up(old).up(old)
+    assert told() == []
+    mocked.up(new)
+    [warning] = told()
+    assert warning.startswith(f"{place}: the Helm release {release} ")
+    offline = check(written(tmp_path / "new.yaml", new), "--previous", written(tmp_path / "old.yaml", old))
+    assert [each["place"] for each in offline.report["findings"] if each["reason"] in warning] == [place]

@@ -7,15 +7,13 @@ from urllib.parse import quote, urlsplit
 
 from gpuyard.render.chart_images import ChartContents, images_of
 from gpuyard.render.downloads import NVIDIA_REPOSITORIES, SELINUX_REPOSITORY, release_files, repository_files
-from gpuyard.render.dra import DRA_RELEASE
 from gpuyard.render.drivers import driver_version, uses_operators_driver
 from gpuyard.render.images import DOCKER_HUB, SMOKE_IMAGE, Image, entry_for, is_own, pulled_from, rewritten
 from gpuyard.render.karpenter_nodes import CLOUD_INIT, architectures, booting_pools
 from gpuyard.render.modes import given_value
-from gpuyard.render.monitoring.access import STACK_RELEASE
-from gpuyard.render.monitoring.adapter import ADAPTER_RELEASE
 from gpuyard.render.nodes import RKE2_RELEASES, WantedNode
 from gpuyard.render.operator import RELEASE_NAME
+from gpuyard.render.release_sections import SECTION_OF
 from gpuyard.render.releases import Release
 from gpuyard.site import Mirror, Rke2, Site
 from gpuyard.site.findings import Place
@@ -27,13 +25,6 @@ Kind = Literal["file", "image-list", "image", "chart", "packages", "plugin"]
 Nodes = Mapping[str, WantedNode]
 
 _HOSTS_OWN = "the hosts' repositories"
-_SECTIONS: dict[str, Place] = {
-    RELEASE_NAME: ("gpuOperator",),
-    DRA_RELEASE: ("gpuOperator", "dra"),
-    STACK_RELEASE: ("monitoring",),
-    ADAPTER_RELEASE: ("monitoring", "adapter"),
-    "karpenter": ("karpenter",),
-}
 # The operator adds the node's system to these images' tags.
 _BUILT_FOR_A_SYSTEM = (("driver",), ("gds",), ("gdrcopy",))
 _SYSTEM_TAGS = {"ubuntu-22.04": "ubuntu22.04", "ubuntu-24.04": "ubuntu24.04", "rocky-9": "rocky9"}
@@ -166,7 +157,7 @@ def _chart(site: Site, release: Release) -> Iterator[Artifact]:
         target,
         chart.version,
         unknown="" if source else "the site does not say where it is from",
-        place=(*_SECTIONS[release.name], "chart"),
+        place=(*SECTION_OF[release.name], "chart"),
         remedy="Set mirrors.charts, or give the chart a path; a repository of your own goes under registries",
     )
 
@@ -190,7 +181,7 @@ def _image(site: Site, image: Image, place: Place, unknown: str = "") -> Artifac
 
 
 def _chart_images(site: Site, nodes: Nodes, release: Release, chart: ChartContents | None) -> Iterator[Artifact]:
-    place, images = _SECTIONS[release.name], images_of(release, chart)
+    place, images = SECTION_OF[release.name], images_of(release, chart)
     how = "`helm template` shows it" if chart else "put that in a path of mirrors.charts, and it is read from there"
     for keys, image in images.items():
         if release.name == RELEASE_NAME and keys in _BUILT_FOR_A_SYSTEM:

@@ -6,6 +6,7 @@ import pulumi
 
 from gpuyard.change.gpus import judge_gpus
 from gpuyard.change.refusals import refuse_pool_changes
+from gpuyard.change.releases import left_running
 from gpuyard.change.services import refuse_service_changes
 from gpuyard.render.dra import claim_of
 from gpuyard.render.gpu_plan import Layouts
@@ -167,6 +168,7 @@ def _guard(site: Site, secrets: Secrets, run: Run) -> Rendering:
     run.enforce(
         [*faults, *plan.findings, *pool_changes, *judge_gpus(live, rendering.gpus, site.node_pools, site.operator)]
     )
+    run.enforce(left_running(run.previous.releases, rendering.releases))
     return rendering
 
 

@@ -22,6 +22,7 @@ from gpuyard.site.authorities import missing_authorities
 from gpuyard.site.labels import DRIVER_LABEL
 from gpuyard.site.machine_hosts import with_machines
 from gpuyard.site.machine_plan import HOST_KEYS, Built
+from gpuyard.tasks.cluster import ReclaimRelease
 from gpuyard.tasks.gpus import AwaitGpus, SurveyOperators
 from gpuyard.tasks.live_modes import applied_modes
 from gpuyard.tasks.machines import LockMachine, MachineTask, MakeIdentity, ReleaseMachine
@@ -184,6 +185,12 @@ class History:
     @cached_property
     def services(self) -> dict[str, Footprint]:
         return {f"{task.namespace}/{task.name}": task.footprint for task in self._requests(AwaitService)}
+
+    @cached_property
+    def releases(self) -> dict[str, str]:
+        """The namespace of each of our Helm releases, by the name that Helm knows."""
+        tasks = (self.last_request(ReclaimRelease, f"{name}/reclaim") for name in self._releases)
+        return {task.release: task.namespace for task in tasks if task}
 
     def live_gpus(self, operator: str) -> LiveGpus:
         survey = self.last_request(SurveyOperators, f"{operator}/survey")
