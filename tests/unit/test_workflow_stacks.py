@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from gpuyard.cli.affected import changed_since, is_affected
+from support.certificates import certificate
 from support.runner import Runner, stack_file
 from support.sites import edited, stack
 
@@ -18,13 +19,15 @@ ODD_SCRIPT = "hooks/né `touch x` '.sh"
 def runner(tmp_path):
     runner = Runner(tmp_path)
     own = {f"nodePools.{POOL}.prepare.scripts": [ODD_SCRIPT, "linked/tune.sh"], "gpuOperator.chart.path": "chart"}
+    own |= {"monitoring.chart.path": "prometheus.tgz", "monitoring.adapter.chart.path": "adapter.tgz"}
     runner.commit(
         {
             "Pulumi.yaml": "name: gpuyard\nstackConfigDir: stacks\n",
             "stacks/Pulumi.inline.yaml": stack_file(edited(EDGE, own)),
             "stacks/Pulumi.filed.yaml": stack_file("sites/filed.yaml"),
             "sites/filed.yaml": {"extends": "../defaults/region.yaml"},
-            "defaults/region.yaml": {"extends": "company.yaml"},
+            "defaults/region.yaml": {"extends": "company.yaml", "caFiles": ["ca.pem"]},
+            "defaults/ca.pem": certificate("one")[0],
             "defaults/company.yaml": EDGE,
             ODD_SCRIPT: "true",
             "linked": Path("one"),
@@ -56,6 +59,10 @@ def selected(runner, **variables):
         ({"one/tune.sh": "false"}, ["inline"]),
         ({"linked": Path("two")}, ["inline"]),
         ({"chart/templates/new.yaml": "{}"}, ["inline"]),
+        ({"prometheus.tgz": "new"}, ["inline"]),
+        ({"adapter.tgz": "new"}, ["inline"]),
+        ({"defaults/ca.pem": certificate("another")[0]}, ["filed"]),
+        ({"defaults/ca.pem": None}, ["filed"]),
         ({"policies/rule.py": "pass"}, ["inline", "filed"]),
         ({"constraints.txt": "pulumi==3"}, ["inline", "filed"]),
     ],

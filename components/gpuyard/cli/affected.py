@@ -6,12 +6,13 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
-from gpuyard.site import Site, SiteError
+from gpuyard.site import SiteError
+from gpuyard.site.authorities import missing_authorities
 from gpuyard.site.findings import errors_in
 from gpuyard.site.parse import parse_site
+from gpuyard.site.paths import chart_paths, script_paths
 from gpuyard.site.source import project_folder, read_site, stack_folder
 
 _PROGRAM = (
@@ -47,19 +48,13 @@ def is_affected(stack_file: Path, changed: list[Path] | None, project: Path) -> 
         except SiteError:
             return bool(changed)
         parsed = parse_site(source.document)
-        if parsed.site is None or errors_in(parsed.findings):
+        if parsed.site is None or errors_in([*parsed.findings, *missing_authorities(parsed.site.ca_files)]):
             return bool(changed)
         inputs += [layer.file for layer in source.layers]
-        inputs += [project / path for path in _paths_in(parsed.site)]
+        named = [*script_paths(parsed.site).values(), *chart_paths(parsed.site).values(), *parsed.site.ca_files]
+        inputs += [project / path for path in named]
     # Either may be a folder: a chart, or a link or a submodule that holds an input.
     return any(a.is_relative_to(b) or b.is_relative_to(a) for a in map(_real, inputs) for b in changed)
-
-
-def _paths_in(site: Site) -> Iterator[str]:
-    for pool in site.node_pools.values():
-        yield from pool.prepare.scripts
-    charts = (site.operator.chart, site.operator.dra.chart, site.karpenter.chart, site.mirrors.charts)
-    yield from (chart.path for chart in charts if chart and chart.path)
 
 
 def _real(path: Path) -> Path:

@@ -22,6 +22,7 @@ from gpuyard.site.authorities import missing_authorities
 from gpuyard.site.findings import Place, closest, dotted, errors_in
 from gpuyard.site.machine_hosts import with_machines
 from gpuyard.site.machine_plan import Built
+from gpuyard.site.paths import chart_paths, script_paths
 from gpuyard.site.source import SiteSource, find_site, project_folder, read_site
 from gpuyard_policies.offline import judge
 from gpuyard_policies.rules import Violation, unknown_rules
@@ -139,14 +140,10 @@ def _missing_paths(site: Site, project: Path) -> Iterator[Finding]:
     paths: dict[Place, object] = {
         ("ssh", "keyFile"): site.ssh.key_file,
         ("mirrors", "rke2", "path"): site.mirrors.rke2 and site.mirrors.rke2.path,
-        ("mirrors", "charts", "path"): site.mirrors.charts and site.mirrors.charts.path,
         ("mirrors", "nvidiaPackages", "path"): site.mirrors.nvidia_packages and site.mirrors.nvidia_packages.path,
-        ("gpuOperator", "dra", "chart", "path"): site.operator.dra.chart.path,
-        ("gpuOperator", "chart", "path"): site.operator.chart.path,
-        ("karpenter", "chart", "path"): site.karpenter.chart and site.karpenter.chart.path,
+        **chart_paths(site),
+        **script_paths(site),
     }
-    for name, pool in site.node_pools.items():
-        paths |= {("nodePools", name, "prepare", "scripts", n): path for n, path in enumerate(pool.prepare.scripts)}
     for place, path in paths.items():
         if isinstance(path, str) and not (project / os.path.expanduser(path)).exists():  # noqa: PTH111
             remedy = "It must be there where `pulumi up` runs; a relative path starts at Pulumi.yaml"

@@ -15,6 +15,7 @@ _EXPORTER = ("gpuOperator", "values", "dcgmExporter")
 
 
 def monitoring(settings: MonitoringSettings, operator: GpuOperatorSettings) -> Iterator[Finding]:
+    yield from home_path(settings.adapter.chart, ("monitoring", "adapter", "chart"))
     if settings.mode == "install":
         yield from home_path(settings.chart, ("monitoring", "chart"))
         yield from written_out(settings.values, ("monitoring", "values"), _RECEIVER_SECRET)
