@@ -2,6 +2,7 @@
 
 import pytest
 
+from gpuyard.cli.teardown import stop_retaining
 from gpuyard.tasks.nodes import JoinNode
 from gpuyard.tasks.protocol import REQUEST, TASK
 from support.checking import check, written
@@ -50,3 +51,14 @@ def test_a_release_that_leaves_the_site_is_said_to_go_on_running(mocked, tmp_pat
     assert warning.startswith(f"{place}: the Helm release {release} ")
     offline = check(written(tmp_path / "new.yaml", new), "--previous", written(tmp_path / "old.yaml", old))
     assert [each["place"] for each in offline.report["findings"] if each["reason"] in warning] == [place]
+
+
+def test_a_teardown_that_spares_karpenter_spares_nothing_else(mocked):
+    state = mocked.up(local({"monitoring": {}})).state
+    retained = {urn: {"urn": urn, "retainOnDelete": True} for urn, each in state.items() if each.request.retainOnDelete}
+    for resource in retained.values():
+        stop_retaining(resource, but_karpenter=True)
+    left = [
+        (state[urn].type.rpartition(":")[2], state[urn].name) for urn in retained if retained[urn].get("retainOnDelete")
+    ]
+    assert sorted(left) == [("KWOKNodeClass", "default"), ("NodePool", "burst"), ("Release", "karpenter")]

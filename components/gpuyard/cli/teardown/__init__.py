@@ -13,6 +13,7 @@ from gpuyard.host.servers import admin_kubeconfig
 from gpuyard.host.shell import locked_shell, open_shell
 from gpuyard.kube.nodes import delete_dead_node
 from gpuyard.render.rke2_config import endpoint_address
+from gpuyard.render.scheduling import POOL_TYPE
 from gpuyard.site import ExistingCluster, HostSsh, SecretRef
 from gpuyard.site.findings import some_of
 from gpuyard.tasks.cluster import IdentifyCluster
@@ -37,7 +38,7 @@ def run(site: str, confirmed: str | None, leave_karpenter: bool) -> int:
         confirm_name(stack, _consequence(stack, claims, pools, vms), confirmed)
         if cluster := stack.site.existing_cluster:
             _leave_their_cluster(stack, cluster, logins, claims, pools)
-            stack.edit_state(lambda resource: _stop_retaining(resource, but_karpenter=leave_karpenter))
+            stack.edit_state(lambda resource: stop_retaining(resource, but_karpenter=leave_karpenter))
         else:
             _wipe_our_cluster(stack, logins, claims, pools)
             stack.edit_state(_retain)
@@ -148,9 +149,10 @@ def _retire(access: Access, context: Context, pools: Mapping[str, str]) -> None:
         RetirePool(access=access, pool=name, source=source).perform(context)
 
 
-def _stop_retaining(resource: dict[str, Any], but_karpenter: bool) -> None:
+def stop_retaining(resource: dict[str, Any], but_karpenter: bool) -> None:
     """So that this one destroy uninstalls the releases. A run would do it too, but would apply the site first."""
-    if not (but_karpenter and "gpuyard:index:GpuOperator$" not in resource["urn"]):
+    owners = resource["urn"].split("::")[2].split("$")
+    if not (but_karpenter and {"gpuyard:index:Karpenter", POOL_TYPE}.intersection(owners)):
         resource.pop("retainOnDelete", None)
 
 
