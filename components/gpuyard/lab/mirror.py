@@ -22,7 +22,7 @@ def write_rke2_release(mirror: Path, version: str) -> None:
     with zipfile.ZipFile(program, "a") as archive:
         for module in (_STANDINS / "rke2").glob("*.py"):
             archive.write(module, f"rke2/{module.name}")
-        archive.writestr("__main__.py", f"from rke2.main import main\nmain({version!r})\n")
+        archive.writestr("__main__.py", f"from rke2 import start\nstart({version!r})\n")
     unit = (_STANDINS / "rke2" / "rke2.service").read_text()
     files = {
         "bin/rke2": program.getvalue(),

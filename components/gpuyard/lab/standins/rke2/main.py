@@ -32,8 +32,6 @@ def main(version: str) -> None:
     os.umask(0o077)
     try:
         match [word for argument in sys.argv[1:] for word in argument.split("=", 1)]:
-            case ["--version"]:
-                print(f"rke2 version {version} (stand-in)")
             case ["server" | "agent" as role]:
                 _serve(role, load_config(), version)
             case ["server", "--cluster-reset", "--cluster-reset-restore-path", snapshot, "--etcd-s3", from_s3]:
