@@ -1,6 +1,7 @@
 """The layers that only SSH shows."""
 
 import base64
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -8,10 +9,10 @@ from datetime import UTC, datetime, timedelta
 
 from gpuyard.faults import Fault
 from gpuyard.host.checks import access_faults, ownership, preflight, reach_faults
-from gpuyard.host.facts import Facts, by_key, observe
+from gpuyard.host.facts import Facts, by_key, parse_facts, probe_values
 from gpuyard.host.files import effective_config, read_config_files
 from gpuyard.host.gpu_checks import before_a_cut, card_faults, stack_faults
-from gpuyard.host.gpu_facts import PATIENCE, GpuFacts, observe_gpus
+from gpuyard.host.gpu_facts import PATIENCE, GpuFacts, gpu_probe_values, parse_gpu_facts
 from gpuyard.host.policy_checks import left_to_the_owner, obstacles, shortfalls, weak_spots
 from gpuyard.host.shell import Shell
 from gpuyard.render.nodes import WantedNode
@@ -38,8 +39,10 @@ def look_at(
     shell: Shell, node: WantedNode, servers: Mapping[str, str], with_logs: bool, patience: int = PATIENCE
 ) -> Seen:
     others = {name: address for name, address in servers.items() if name != node.name}
+    values, asked = probe_values(_as_a_joiner(node), others) | gpu_probe_values(patience), time.time()
+    said = shell.run_together(("probe.sh", "probe_gpus.sh", "certificates.sh"), values, 6 * patience + 240)
     seen = Seen(
-        observe(shell, _as_a_joiner(node), others), observe_gpus(shell, patience), dict(_certificates(shell, node))
+        parse_facts(said, asked, time.time(), shell.sudo_error), parse_gpu_facts(said), dict(_certificates(said))
     )
     if not with_logs or shell.sudo_error:
         return seen
@@ -91,10 +94,11 @@ def _as_a_joiner(node: WantedNode) -> WantedNode:
     return node.model_copy(update={"founder": False})
 
 
-def _certificates(shell: Shell, node: WantedNode) -> Iterator[tuple[str, datetime]]:
+def _certificates(said: str) -> Iterator[tuple[str, datetime]]:
     from cryptography import x509  # slow to import
 
-    for file, [text] in by_key(shell.run("certificates.sh", data_dir=node.data_dir)).items():
+    for line in by_key(said)["certificates"]:
+        file, _, text = line.rpartition(" ")
         with suppress(ValueError):
             yield file, x509.load_der_x509_certificate(base64.b64decode(text)).not_valid_after_utc
 

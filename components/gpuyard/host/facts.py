@@ -72,21 +72,24 @@ class Facts:
 
 def observe(shell: Shell, node: WantedNode, servers: Mapping[str, str]) -> Facts:
     asked = time.time()
-    output = shell.run(
-        "probe.sh",
-        tools=" ".join(TOOLS),
-        units=" ".join(UNITS),
-        data_dir=node.data_dir,
-        claim_file=CLAIM_FILE,
-        setup_file=SETUP_FILE,
-        sysctls=" ".join(CIS_SYSCTLS),
-        policy_files=" ".join(policy_paths(node.role)),
-        environment_file=environment_file(node.role),
-        mark=MARK,
-        tcp_targets="\n".join(f"{address} {port}" for address, port in tcp_targets(node, servers)),
-        supervisor_urls="\n".join(supervisor_urls(node)),
-    )
+    output = shell.run_together(["probe.sh"], probe_values(node, servers), 120)
     return parse_facts(output, asked, time.time(), shell.sudo_error)
+
+
+def probe_values(node: WantedNode, servers: Mapping[str, str]) -> dict[str, str]:
+    return {
+        "tools": " ".join(TOOLS),
+        "units": " ".join(UNITS),
+        "data_dir": node.data_dir,
+        "claim_file": CLAIM_FILE,
+        "setup_file": SETUP_FILE,
+        "sysctls": " ".join(CIS_SYSCTLS),
+        "policy_files": " ".join(policy_paths(node.role)),
+        "environment_file": environment_file(node.role),
+        "mark": MARK,
+        "tcp_targets": "\n".join(f"{address} {port}" for address, port in tcp_targets(node, servers)),
+        "supervisor_urls": "\n".join(supervisor_urls(node)),
+    }
 
 
 def by_key(output: str) -> dict[str, list[str]]:

@@ -65,8 +65,11 @@ class GpuFacts:
 
 
 def observe_gpus(shell: Shell, patience: int = PATIENCE) -> GpuFacts:
-    values = {"patience": str(patience), "gpu_fields": _GPU_FIELDS, "row_fields": _ROW_FIELDS}
-    return parse_gpu_facts(shell.run("probe_gpus.sh", payload=None, seconds=6 * patience + 120, **values))
+    return parse_gpu_facts(shell.run_together(["probe_gpus.sh"], gpu_probe_values(patience), 6 * patience + 120))
+
+
+def gpu_probe_values(patience: int) -> dict[str, str]:
+    return {"patience": str(patience), "gpu_fields": _GPU_FIELDS, "row_fields": _ROW_FIELDS}
 
 
 def parse_gpu_facts(output: str) -> GpuFacts:

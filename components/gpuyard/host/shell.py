@@ -7,7 +7,7 @@ import shutil
 import socket
 import subprocess
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from typing import IO
 
@@ -32,12 +32,20 @@ class Shell:
 
     def run(self, script: str, *, payload: IO[bytes] | None = None, seconds: float = 120, **values: str) -> str:
         """The script's output. `values` become its upper-case variables, and `payload` its stdin."""
+        return self._execute(script, _program(_text(script), values), payload, seconds)
+
+    def run_together(self, scripts: Sequence[str], values: Mapping[str, str], seconds: float) -> str:
+        """One after another, in one round trip and with one sudo. The first that fails ends it."""
+        text = "\n".join(f"(\n{_text(script)}\n)" for script in scripts)
+        return self._execute(" or ".join(scripts), _program(text, values), None, seconds)
+
+    def _execute(self, name: str, program: bytes, payload: IO[bytes] | None, seconds: float) -> str:
         if self._lock and self._lock.poll() is not None:
             raise Failure("the connection that held the host's lock was lost. Run again to resume.")
-        result = self._send(self._remote, self._first_line + _program(script, values), payload, seconds)
+        result = self._send(self._remote, self._first_line + program, payload, seconds)
         if result.returncode:
             kind = Unreachable if result.returncode == _SSH_FAILED else Failure
-            raise kind(_last_lines(result.stderr) or f"{script} ended with status {result.returncode}")
+            raise kind(_last_lines(result.stderr) or f"{name} ended with status {result.returncode}")
         return result.stdout.decode(errors="replace").partition(f"{_START}\n")[2]
 
     @contextmanager
@@ -51,7 +59,7 @@ class Shell:
         impatience = threading.Timer(120, lock.kill)
         try:
             impatience.start()
-            lock.stdin.write(self._first_line + _program("hold_lock.sh", {"holder": holder}))
+            lock.stdin.write(self._first_line + _program(_text("hold_lock.sh"), {"holder": holder}))
             said = b""
             while (line := lock.stdout.readline()) != b"locked\n":
                 if not line:
@@ -138,10 +146,14 @@ def _password(reference: SecretRef | None, secrets: Mapping[str, str]) -> str | 
     return password
 
 
-def _program(script: str, values: Mapping[str, str]) -> bytes:
+def _text(script: str) -> str:
+    return (SCRIPTS / script).read_text()
+
+
+def _program(text: str, values: Mapping[str, str]) -> bytes:
     """One group, which bash reads whole before it runs any of it: a cut connection runs nothing, and stdin is free."""
     assignments = [f"{name.upper()}={shlex.quote(value)}" for name, value in values.items()]
-    parts = [(SCRIPTS / "prelude.sh").read_text(), f"echo {_START}", *assignments, (SCRIPTS / script).read_text()]
+    parts = [_text("prelude.sh"), f"echo {_START}", *assignments, text]
     return "\n".join(["{", *parts, "exit", "}", ""]).encode()
 
 

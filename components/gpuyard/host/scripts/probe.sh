@@ -2,7 +2,6 @@
 # Prints the host's facts as key=value lines, and changes nothing. Without root it prints those that it can read.
 set +e
 
-
 fact clock "$(date +%s)"
 # shellcheck source=/dev/null
 (. /etc/os-release && fact system "$ID-${VERSION_ID:-}")
@@ -62,10 +61,13 @@ for file in /etc/rancher/rke2/config.yaml /etc/rancher/rke2/config.yaml.d/*.y*ml
   [[ -f $file ]] && digest=$(sha256sum <"$file") && fact files "${digest%% *} $file"
 done
 
-while read -r address port; do
-  # shellcheck disable=SC2016
-  [[ -n $port ]] && timeout 5 bash -c 'exec 3<>"/dev/tcp/$0/$1"' "$address" "$port" && fact open_ports "$address $port" &
-done <<<"$TCP_TARGETS"
+# All at once, under one deadline.
+# shellcheck disable=SC2016
+timeout 5 bash -c '
+  while read -r address port; do
+    [[ -n $port ]] && exec 3<>"/dev/tcp/$address/$port" && echo "open_ports=$address $port" &
+  done
+  wait' <<<"$TCP_TARGETS" &
 # A balancer accepts connections with no server behind it, so only an answer shows that a cluster is there.
 while read -r url; do
   [[ -n $url && $(curl -gskf --noproxy '*' --max-time 5 "$url/cacerts") == *CERTIFICATE* ]] && fact supervisors "$url" &

@@ -25,7 +25,9 @@ for device in /sys/bus/pci/devices/*; do
   [[ -e $device/physfn ]] && continue
   if [[ $class == 0x03* || $class == 0x1200* ]]; then
     driver=$(readlink "$device/driver")
-    fact cards "${device##*/},${vendor#0x},${id#0x},${class#0x},${driver##*/},$([[ -L $device/iommu_group ]] && echo iommu)"
+    iommu=
+    [[ -L $device/iommu_group ]] && iommu=iommu
+    fact cards "${device##*/},${vendor#0x},${id#0x},${class#0x},${driver##*/},$iommu"
   fi
   [[ $vendor == 0x10de && $class == 0x0680* ]] && fact fabric nvswitch
   # From the B200 on, the switches are not on the bus: a ConnectX bridge manages them.

@@ -1,2 +1,2 @@
 # shellcheck shell=bash
-id -u
+echo "$EUID"
