@@ -1,13 +1,19 @@
 """The fixtures that several files use."""
 
+import json
 import re
 from textwrap import dedent
 
 import pytest
+import yaml
 
 from gpuyard.cli.importing import run
+from gpuyard.cli.main import main
 from gpuyard.cli.review import review_site
+from support.cases import example
+from support.checking import written
 from support.importing import ANSWERS, SECRET, Result
+from support.sites import edited
 
 
 @pytest.fixture
@@ -35,3 +41,35 @@ def checked(tmp_path):
         return review_site(str(tmp_path / "site.yaml"))
 
     return review
+
+
+@pytest.fixture
+def in_a_project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def example_stack(tmp_path):
+    def write(edits=None, name="reference", file="Pulumi.new.yaml"):
+        return written(tmp_path / file, {"config": {"gpuyard:site": edited(example(name), edits)}})
+
+    return write
+
+
+@pytest.fixture
+def on_site(capsys, in_a_project, tmp_path):
+    def command(verb, site, *options):
+        (tmp_path / "site.yaml").write_text(yaml.safe_dump(site))
+        return main([verb, "site.yaml", *options]), *capsys.readouterr()
+
+    return command
+
+
+@pytest.fixture
+def listed(on_site):
+    def entries(site, kind):
+        code, out, _ = on_site("artifacts", site, "--json")
+        assert code == 0
+        return [each for each in json.loads(out)["artifacts"] if each["kind"] == kind]
+
+    return entries
