@@ -15,8 +15,8 @@ from gpuyard.host.gpu_facts import observe_gpus
 from gpuyard.host.reboot import current_boot
 from gpuyard.lab.driver_files import library, saying
 from gpuyard.waiting import Failure
-from support.bench import CLAIM, MEMBER, POOL, SECURE_BOOT, SWITCH, Bench
 from support.sites import SHARED, needs_shared
+from support.unbooted_host import CLAIM, MEMBER, POOL, SECURE_BOOT, SWITCH, UnbootedHost
 
 DRIVER = f"{POOL}.gpu.driver"
 SMI, CERTIFICATE = "usr/bin/nvidia-smi", "var/lib/rancher/rke2/agent/client-kubelet.crt"
@@ -59,7 +59,7 @@ def toolkit(ctk, cli):
 
 @pytest.fixture
 def host(host_tools, tmp_path):
-    host = Bench(host_tools, tmp_path, {DRIVER: {"source": "preinstalled"}})
+    host = UnbootedHost(host_tools, tmp_path, {DRIVER: {"source": "preinstalled"}})
     host.put(JOINED)
     return host
 
@@ -128,7 +128,7 @@ def test_each_fault_has_its_layer_and_code_and_nothing_else_has(host, expected, 
     ("blocked", "words"), [(True, "only a reboot is due"), (False, "a reboot alone would not help")]
 )
 def test_preflight_names_nouveau_with_whether_a_reboot_is_due(host_tools, tmp_path, blocked, words):
-    host = Bench(host_tools, tmp_path, {})
+    host = UnbootedHost(host_tools, tmp_path, {})
     host.put({"boot/initrd.img": "", "etc/modprobe.d/owner.conf": "blacklist nouveau\n" * blocked})
     host.boot()
     with pytest.raises(Failure, match=f"nouveau-loaded.*{words}"):
@@ -136,7 +136,7 @@ def test_preflight_names_nouveau_with_whether_a_reboot_is_due(host_tools, tmp_pa
 
 
 def test_preflight_names_secure_boot_unless_the_modules_are_signed(host_tools, tmp_path):
-    host = Bench(host_tools, tmp_path, {})
+    host = UnbootedHost(host_tools, tmp_path, {})
     host.put(SECURE_BOOT)
     with pytest.raises(Failure, match="secure-boot"):
         host.staged()
@@ -163,7 +163,7 @@ def test_a_program_that_holds_a_gpu_stops_only_a_host_that_has_yet_to_be_cut(hos
 
 
 def test_the_operators_nvidia_smi_answers_with_root_and_without(host_tools, tmp_path):
-    host = Bench(host_tools, tmp_path, {})
+    host = UnbootedHost(host_tools, tmp_path, {})
     host.run("/opt/lab/operators_driver 580.95.05")
     # As in the Ubuntu image, which has the 32-bit libraries too.
     host.run("cd /run/nvidia/driver/usr; mkdir lib; mv lib64 lib/x86_64-linux-gnu")
@@ -195,7 +195,7 @@ def test_other_vendors_cards_are_listed(host):
 def test_the_probe_reads_what_a_real_h100_said(host_tools, tmp_path):
     transcript = (SHARED / "hosts/h100-80gb-driver-580.txt").read_text()
     said = dict(re.findall(r"(?ms)^\$ (.*?)\n(.*?)\[exit \d]", transcript))
-    host = Bench(host_tools, tmp_path, {DRIVER: {"source": "preinstalled"}, "hosts.gpu-01.gpus.count": 1})
+    host = UnbootedHost(host_tools, tmp_path, {DRIVER: {"source": "preinstalled"}, "hosts.gpu-01.gpus.count": 1})
     # It answers only the very commands that were run on the real card.
     host.put({f"said/{command}": text for command, text in said.items() if "--query" in command and len(command) < 255})
     host.put({SMI: '#!/bin/sh\ncat "/said/nvidia-smi $*"\n', **library("580.178.04"), **JOINED})

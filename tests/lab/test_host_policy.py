@@ -11,9 +11,9 @@ from gpuyard.host.steps import obsolete_files, stale_files
 from gpuyard.render.node_files import policy_paths
 from gpuyard.render.private_network import REGISTRIES_FILE
 from gpuyard.waiting import Failure
-from support.bench import MEMBER, POOL, Bench
 from support.certificates import certificate
 from support.hosts import files_of
+from support.unbooted_host import MEMBER, POOL, UnbootedHost
 
 ENVIRONMENT = "/etc/default/rke2-agent"
 MIRRORED = {"registries": {"docker.io": {"mirrors": ["https://hub.example.com"]}}}
@@ -28,7 +28,7 @@ esac
 
 @pytest.fixture
 def host(host_tools, tmp_path):
-    return Bench(host_tools, tmp_path / "host", {})
+    return UnbootedHost(host_tools, tmp_path / "host", {})
 
 
 def ready(host, restarts=True):

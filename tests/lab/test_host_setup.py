@@ -8,8 +8,8 @@ from gpuyard.host.reboot import current_boot
 from gpuyard.lab.apt_repositories import Package, write_nvidia_mirror, write_repository
 from gpuyard.lab.driver_files import saying
 from gpuyard.waiting import Failure
-from support.bench import MEMBER, POOL, SECURE_BOOT, SWITCH, Bench
 from support.own_hosts import SCRIPTS
+from support.unbooted_host import MEMBER, POOL, SECURE_BOOT, SWITCH, UnbootedHost
 
 DRIVER, KERNEL = f"{POOL}.gpu.driver", platform.release()
 NVIDIA = "https://developer.download.nvidia.com/compute/cuda/repos"
@@ -22,13 +22,13 @@ def mirror(host_tools, tmp_path_factory):
 
 
 @pytest.fixture
-def bench(host_tools, tmp_path):
-    return lambda edits: Bench(host_tools, tmp_path / "host", edits)
+def new_host(host_tools, tmp_path):
+    return lambda edits: UnbootedHost(host_tools, tmp_path / "host", edits)
 
 
 @pytest.fixture
-def debian(bench, mirror):
-    return bench({DRIVER: {"source": "packages"}, "mirrors.nvidiaPackages": {"path": str(mirror)}})
+def debian(new_host, mirror):
+    return new_host({DRIVER: {"source": "packages"}, "mirrors.nvidiaPackages": {"path": str(mirror)}})
 
 
 def installed(host):
@@ -198,8 +198,8 @@ REPOSITORIES = {
 }
 
 
-def recorded(bench, system, edits=None, hardware=None, files=None):
-    host = bench({DRIVER: {"source": "packages"}} | (edits or {}))
+def recorded(new_host, system, edits=None, hardware=None, files=None):
+    host = new_host({DRIVER: {"source": "packages"}} | (edits or {}))
     name, _, version = system.partition("-")
     host.put({"etc/os-release": f"ID={name}\nVERSION_ID={version}\n"} | (files or {}))
     host.put({"repositories": "".join(f"{each}  Its name  disabled\n" for each in REPOSITORIES.get(name, ["base"]))})
@@ -229,8 +229,8 @@ def recorded(bench, system, edits=None, hardware=None, files=None):
         ("astra-1.8_x86-64", {}, "debian12/x86_64", DEBIAN),
     ],
 )
-def test_the_other_apt_systems(bench, system, edits, repository, packages):
-    host = recorded(bench, system, edits)
+def test_the_other_apt_systems(new_host, system, edits, repository, packages):
+    host = recorded(new_host, system, edits)
     update, staged, done, _ = host.calls("apt-get")
     assert ("update" in update, "--download-only" in staged) == (True, True)
     assert f" install {packages}" in done
@@ -264,8 +264,8 @@ def test_the_other_apt_systems(bench, system, edits, repository, packages):
         ),
     ],
 )
-def test_the_dnf_systems(bench, system, edits, words, packages):
-    host = recorded(bench, system, edits)
+def test_the_dnf_systems(new_host, system, edits, words, packages):
+    host = recorded(new_host, system, edits)
     calls = host.calls("dnf", "dracut")
     said = "\n".join(calls) + host.run("cat /etc/yum.repos.d/*")
     assert [each for each in words if each not in said] == []
@@ -281,9 +281,9 @@ def test_the_dnf_systems(bench, system, edits, words, packages):
     assert ("--enablerepo=gpuyard-*" in done, said.count("\nenabled=0\n")) == (True, said.count("[gpuyard-"))
 
 
-def test_a_kernel_with_64k_pages_gets_its_own_headers(bench):
+def test_a_kernel_with_64k_pages_gets_its_own_headers(new_host):
     release = "5.14.0-570.el9.aarch64"
-    host = recorded(bench, "rocky-9", files={"usr/local/sbin/uname": saying(f"{release}+64k")})
+    host = recorded(new_host, "rocky-9", files={"usr/local/sbin/uname": saying(f"{release}+64k")})
     assert f" kernel-64k-devel-{release} kernel-64k-devel-matched-{release} " in "".join(host.calls("dnf"))
 
 
@@ -295,8 +295,8 @@ def test_a_kernel_with_64k_pages_gets_its_own_headers(bench):
     ],
     ids=["nvswitch", "nvlink5"],
 )
-def test_a_host_with_switches_gets_fabric_manager_at_the_drivers_version(bench, hardware, more):
-    host = recorded(bench, "rocky-9", hardware=hardware)
+def test_a_host_with_switches_gets_fabric_manager_at_the_drivers_version(new_host, hardware, more):
+    host = recorded(new_host, "rocky-9", hardware=hardware)
     done = next(call for call in reversed(host.calls("dnf")) if " install " in call)
     assert "nvidia-fabricmanager-580.126.20 libnvidia-nscq-580.126.20" in done
     assert "systemctl enable nvidia-fabricmanager" in host.calls("systemctl")
@@ -334,8 +334,8 @@ PAGES = "hugepagesz=1G hugepages=16 hugepagesz=2M hugepages=16"
     ],
     ids=["update-grub", "grubby"],
 )
-def test_kernel_arguments_come_and_go_with_a_reboot_only_if_the_running_kernel_differs(bench, grubby, steps):
-    host = bench({})
+def test_kernel_arguments_come_and_go_with_a_reboot_only_if_the_running_kernel_differs(new_host, grubby, steps):
+    host = new_host({})
     if grubby:
         host.put({"usr/sbin/grubby": (SCRIPTS / "grubby.sh").read_text(), "boot/cmdline": "ro a=0 quiet\n"})
         host.run("rm /usr/sbin/update-grub; /opt/lab/kernel")
@@ -344,18 +344,18 @@ def test_kernel_arguments_come_and_go_with_a_reboot_only_if_the_running_kernel_d
         assert (host.prepare(), host.run("cat /proc/cmdline").strip()) == (reboots, line)
 
 
-def test_a_host_that_boots_without_its_arguments_is_named(bench):
-    host = bench({f"{POOL}.prepare.kernelArgs": ["a=1"]})
+def test_a_host_that_boots_without_its_arguments_is_named(new_host):
+    host = new_host({f"{POOL}.prepare.kernelArgs": ["a=1"]})
     host.record("update-grub")
     with pytest.raises(Failure, match=r"kernel-args. it has booted without a=1"):
         host.prepare()
 
 
-def test_scripts_run_in_order_once_and_again_after_a_failure_or_for_a_repair(bench, tmp_path):
+def test_scripts_run_in_order_once_and_again_after_a_failure_or_for_a_repair(new_host, tmp_path):
     first, second = tmp_path / "it's `first`.sh", tmp_path / "second.py"
     first.write_text('echo first >>/ran; touch "$GPUYARD_REBOOT"', encoding="utf-16")
     second.write_text("#!/usr/bin/env python3\r\nprint(open('/ready').read(), file=open('/ran', 'a'))\r\n")
-    host = bench({f"{POOL}.prepare.scripts": [str(first), str(second)]})
+    host = new_host({f"{POOL}.prepare.scripts": [str(first), str(second)]})
     with pytest.raises(Failure, match=r"(?s)script-failed.*second.py ended with status 1.*/ready"):
         host.prepare()
     host.put({"ready": "second"})

@@ -15,15 +15,15 @@ from gpuyard.lab.mirror import write_rke2_release
 from gpuyard.render.rke2_config import AGENT_TOKEN, SERVER_TOKEN
 from gpuyard.site import Taint, Vip
 from gpuyard.waiting import Failure
-from support.bench import POOL, Bench
 from support.fake_api import FakeApi
+from support.unbooted_host import POOL, UnbootedHost
 
 VERSION, SECRETS = "v1.35.7+rke2r1", {SERVER_TOKEN: "a", AGENT_TOKEN: "a"}
 
 
 @pytest.fixture
 def host(host_tools, tmp_path, monkeypatch):
-    host = Bench(host_tools, tmp_path / "host", {})
+    host = UnbootedHost(host_tools, tmp_path / "host", {})
     monkeypatch.setattr(runner, "locked_shell", lambda *_: nullcontext(host.shell))
     monkeypatch.setattr(reboot, "open_shell", lambda *_: nullcontext(host.shell))
     return host

@@ -3,7 +3,7 @@
 set -euo pipefail
 image=$1 folder=$2 root=$2/mounted
 shift 2
-mount -t overlay bench -o "lowerdir=$image,upperdir=$folder/root,workdir=$folder/work" "$root"
+mount -t overlay overlay -o "lowerdir=$image,upperdir=$folder/root,workdir=$folder/work" "$root"
 mount -t proc proc "$root/proc"
 mount --rbind /dev "$root/dev"
 mount --bind "$folder/pci" "$root/sys/bus/pci/devices"

@@ -25,7 +25,7 @@ CLAIM = Claim(cluster="local", node="gpu-01", role="agent", joined=True)
 MEMBER = {CLAIM_FILE[1:]: CLAIM.model_dump_json()}
 
 
-class Bench:
+class UnbootedHost:
     """The host gpu-01 of the local stack, with these edits."""
 
     def __init__(self, tools, folder, edits):
@@ -44,7 +44,7 @@ class Bench:
 
     def command(self, remote):
         spaces = ["unshare", "--mount", "--net", "--pid", "--fork", "--kill-child"]
-        return [*spaces, "bash", SCRIPTS / "enter_bench.sh", self._image, self.folder, *self.login, *remote]
+        return [*spaces, "bash", SCRIPTS / "enter_unbooted_host.sh", self._image, self.folder, *self.login, *remote]
 
     def edit(self, edits):
         self._site, faults = edited(self._site, edits), []
