@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from gpuyard.render.karpenter import NODE_POOL_TYPE
 from gpuyard.render.rendering import Rendering
-from gpuyard.render.scheduling import POOL_TYPE, pool_labels
+from gpuyard.render.resource_types import NODE_POOL_TYPE, POOL_TYPE
+from gpuyard.render.scheduling import pool_labels
 from gpuyard.render.sharing import EACH_NODE, Layout
 from gpuyard.site import Taint
 from gpuyard.site.fields import amount

@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from gpuyard.render.operator import RANCHER_SOCKET
+from gpuyard.render.resource_types import RELEASE_TYPE
 from gpuyard.render.scheduling import untolerated
 from gpuyard.render.sharing import OURS
 from gpuyard.site.labels import GPU_RESOURCE
@@ -17,7 +18,7 @@ from gpuyard_policies.rule import Breach, Rule, World
 
 _GPU_TOLERATION = {"key": GPU_RESOURCE, "operator": "Exists", "effect": "NoSchedule"}
 _CONTROL_PLANE = {"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}
-_CHARTS = ("kubernetes:helm.sh/v3:Release", "kubernetes:helm.cattle.io/v1:HelmChart")
+_CHARTS = (RELEASE_TYPE, "kubernetes:helm.cattle.io/v1:HelmChart")
 
 
 def is_release(resource: Resource) -> bool:

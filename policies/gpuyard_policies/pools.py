@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gpuyard.render.karpenter import GPU_ONLY_ANNOTATION, NODE_POOL_TYPE
-from gpuyard.render.scheduling import POOL_TYPE
+from gpuyard.render.karpenter import GPU_ONLY_ANNOTATION
+from gpuyard.render.resource_types import NODE_POOL_TYPE, POOL_TYPE
 from gpuyard.site.gpus import implied_arch
 from gpuyard.site.labels import GPU_RESOURCE
 from gpuyard_policies.machines import ARCH, INSTANCE_TYPE, launches_gpus, taints_in

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from gpuyard.render.karpenter import NODE_POOL_TYPE
 from gpuyard.render.nodes import WantedNode
-from gpuyard.render.scheduling import POOL_TYPE
+from gpuyard.render.resource_types import NODE_POOL_TYPE, POOL_TYPE
 from gpuyard.site.findings import Place
 from gpuyard.site.labels import POOL_LABEL, SERVICE_LABEL
 

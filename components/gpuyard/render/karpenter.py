@@ -20,7 +20,6 @@ from gpuyard.site import (
 from gpuyard.site.fields import Model
 from gpuyard.site.labels import GPU_RESOURCE
 
-NODE_POOL_TYPE = "kubernetes:karpenter.sh/v1:NodePool"
 # Tells the policy pack, which sees one resource at a time, why a GPU pool has no taint.
 GPU_ONLY_ANNOTATION = "gpuyard.io/gpu-only-site"
 

@@ -6,7 +6,6 @@ from typing import Any
 from gpuyard.site import NodePool, Taint
 from gpuyard.site.labels import DRIVER_LABEL, POOL_LABEL
 
-POOL_TYPE = "gpuyard:index:GpuNodePool"
 SERVER_TAINT = Taint(key="CriticalAddonsOnly", value="true", effect="NoExecute")
 CILIUM_STARTUP_TAINT = Taint(key="node.cilium.io/agent-not-ready", value="true", effect="NoExecute")
 

@@ -13,11 +13,12 @@ from gpuyard.render.gpu_plan import plan_gpus
 from gpuyard.render.modes import agrees_to_own_drivers
 from gpuyard.render.monitoring.counters import counter_maps, counter_values
 from gpuyard.render.operator import NAMESPACE_LABELS, installs_nfd, operator_release
+from gpuyard.render.resource_types import RELEASE_TYPE
 from gpuyard.render.sharing import EACH_NODE, Layout, hardware_of
 from gpuyard.resources.connection import ClusterConnection
 from gpuyard.resources.dra import add_gpu_classes, name_stranded_services
 from gpuyard.resources.gpu_steps import GpuSteps
-from gpuyard.resources.helm import RELEASE_TYPE, helm_release
+from gpuyard.resources.helm import helm_release
 from gpuyard.resources.node import Node
 from gpuyard.resources.objects import core_object, custom_resource, namespace_patch
 from gpuyard.resources.run import After, Run, Secrets

@@ -6,6 +6,7 @@ import pulumi
 from pulumi_kubernetes.helm import v3
 
 from gpuyard.render.releases import Release
+from gpuyard.render.resource_types import RELEASE_TYPE
 from gpuyard.resources.connection import ClusterConnection
 from gpuyard.resources.run import After, Run, Secrets
 from gpuyard.resources.secrets import resolved
@@ -13,7 +14,6 @@ from gpuyard.site.fields import seconds
 from gpuyard.site.rke2 import release_of
 from gpuyard.tasks.cluster import ReclaimRelease
 
-RELEASE_TYPE = "kubernetes:helm.sh/v3:Release"
 # Later providers keep nulls and empty lists unasked, and warn when asked.
 _DROPS_BLANK_VALUES = release_of(version("pulumi-kubernetes")) < (4, 30)
 

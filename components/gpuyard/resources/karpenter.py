@@ -8,6 +8,7 @@ import pulumi
 from gpuyard.host.joining import joining_cloud_config
 from gpuyard.render.karpenter import karpenter_release, node_class_manifest
 from gpuyard.render.karpenter_nodes import LaunchedNode
+from gpuyard.render.resource_types import KARPENTER_TYPE
 from gpuyard.resources.connection import ClusterConnection
 from gpuyard.resources.helm import helm_release
 from gpuyard.resources.objects import custom_resource
@@ -34,7 +35,7 @@ class Karpenter(pulumi.ComponentResource):
     def __init__(
         self, name: str, args: KarpenterArgs, opts: pulumi.ResourceOptions | None = None, *, run: Run | None = None
     ) -> None:
-        super().__init__("gpuyard:index:Karpenter", name, None, opts)
+        super().__init__(KARPENTER_TYPE, name, None, opts)
         self.settings = settings = args.settings
         refuse([*addons.karpenter(settings, args.mirror), *check_secrets(settings, args.secrets, ("karpenter",))])
         chart: list[pulumi.Resource] = []

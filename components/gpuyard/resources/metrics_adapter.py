@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 import pulumi
 
 from gpuyard.render.monitoring.adapter import adapter_release
+from gpuyard.render.resource_types import RELEASE_TYPE
 from gpuyard.resources.connection import ClusterConnection
-from gpuyard.resources.helm import RELEASE_TYPE, helm_release
+from gpuyard.resources.helm import helm_release
 from gpuyard.resources.run import After, Run, Secrets
 from gpuyard.site import Finding, Mirror, MonitoringSettings
 from gpuyard.site.checks.secrets import check_secrets

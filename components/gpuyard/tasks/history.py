@@ -12,9 +12,9 @@ from gpuyard.change.plan import Plan, plan_change
 from gpuyard.change.sharing import any_of
 from gpuyard.host.user_scripts import with_script_digests
 from gpuyard.render.gpu_plan import LiveGpus
-from gpuyard.render.karpenter import NODE_POOL_TYPE
 from gpuyard.render.modes import Modes
 from gpuyard.render.nodes import WantedNode
+from gpuyard.render.resource_types import COMMAND_TYPE, NODE_POOL_TYPE, RELEASE_TYPE
 from gpuyard.render.services import Footprint
 from gpuyard.render.sharing import EACH_NODE, Configs, Layout
 from gpuyard.site import Finding, Machine, Site
@@ -57,13 +57,13 @@ class History:
         self._releases = {
             urn.split("::", 3)[3]: resource.get("outputs") or {}
             for urn, resource in resources.items()
-            if resource["type"].endswith("helm.sh/v3:Release")
+            if resource["type"] == RELEASE_TYPE
         }
         self.chart_versions = {name: str(outputs.get("version", "")) for name, outputs in self._releases.items()}
         self.steps: dict[tuple[str, str], Step] = {}
         for urn, resource in resources.items():
             outputs = resource.get("outputs") or {}
-            environment = outputs.get("environment") if resource["type"] == "command:local:Command" else None
+            environment = outputs.get("environment") if resource["type"] == COMMAND_TYPE else None
             if environment and TASK in environment:
                 stdin, stdout = _text(outputs.get("stdin")), _text(outputs.get("stdout"))
                 ok, upstream = Outcome.read(stdout).ok, _text(environment.get(UPSTREAM))

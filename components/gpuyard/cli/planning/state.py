@@ -10,6 +10,7 @@ from gpuyard.kube.layout import label_changes
 from gpuyard.kube.nodes import NODES
 from gpuyard.render.operator import RELEASE_NAME
 from gpuyard.render.rendering import Rendering
+from gpuyard.render.resource_types import RELEASE_TYPE
 from gpuyard.render.sharing import EACH_NODE
 from gpuyard.site.labels import POOL_LABEL
 from gpuyard.tasks.pools import MarkNodes
@@ -22,7 +23,7 @@ def read_live(stack: Stack, rendering: Rendering, runs: Callable[[str], bool]) -
     history, operator, specs = stack.history, None, {}
     for resource in (each for each in stack.resources if each["type"].startswith("kubernetes:")):
         inputs = revealed(resource.get("inputs") or {})
-        if resource["type"].endswith("helm.sh/v3:Release") and resource["urn"].endswith(f"::{RELEASE_NAME}"):
+        if resource["type"] == RELEASE_TYPE and resource["urn"].endswith(f"::{RELEASE_NAME}"):
             operator = inputs
         elif "spec" in inputs:
             specs[inputs.get("kind"), inputs.get("metadata", {}).get("name")] = inputs["spec"]

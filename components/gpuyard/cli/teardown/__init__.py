@@ -12,8 +12,8 @@ from gpuyard.host.parallel import on_each, require_all
 from gpuyard.host.servers import admin_kubeconfig
 from gpuyard.host.shell import locked_shell, open_shell
 from gpuyard.kube.nodes import delete_dead_node
+from gpuyard.render.resource_types import KARPENTER_TYPE, POOL_TYPE
 from gpuyard.render.rke2_config import endpoint_address
-from gpuyard.render.scheduling import POOL_TYPE
 from gpuyard.site import ExistingCluster, HostSsh, SecretRef
 from gpuyard.site.findings import some_of
 from gpuyard.tasks.cluster import IdentifyCluster
@@ -152,7 +152,7 @@ def _retire(access: Access, context: Context, pools: Mapping[str, str]) -> None:
 def stop_retaining(resource: dict[str, Any], but_karpenter: bool) -> None:
     """So that this one destroy uninstalls the releases. A run would do it too, but would apply the site first."""
     owners = resource["urn"].split("::")[2].split("$")
-    if not (but_karpenter and {"gpuyard:index:Karpenter", POOL_TYPE}.intersection(owners)):
+    if not (but_karpenter and {KARPENTER_TYPE, POOL_TYPE}.intersection(owners)):
         resource.pop("retainOnDelete", None)
 
 

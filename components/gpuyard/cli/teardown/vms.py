@@ -5,6 +5,7 @@ from typing import Any
 from gpuyard.cli.stack import Stack
 from gpuyard.host.parallel import on_each, require_all
 from gpuyard.host.shell import open_shell
+from gpuyard.render.resource_types import MACHINE_PROVIDER_TYPE
 from gpuyard.site import Libvirt
 from gpuyard.tasks.history import GUARD_KIND
 from gpuyard.tasks.machines import LockMachine, ReleaseMachine, on_its_hypervisor
@@ -53,7 +54,7 @@ class Vms:
 
 
 def _is_a_vms(resource: dict[str, Any]) -> bool:
-    return "gpuyard:index:MachineProvider" in resource["urn"].split("::")[2]
+    return MACHINE_PROVIDER_TYPE in resource["urn"].split("::")[2]
 
 
 def _unguard(resource: dict[str, Any]) -> None:

@@ -9,6 +9,7 @@ from pulumi.runtime.sync_await import _sync_await
 from pulumi_command import local
 
 from gpuyard.render.cloud_init import user_data
+from gpuyard.render.resource_types import MACHINE_PROVIDER_TYPE
 from gpuyard.resources.machines.keys import public_half
 from gpuyard.resources.machines.loading import platform_of
 from gpuyard.resources.machines.platform import Boot, Platform, PlatformArgs
@@ -62,7 +63,7 @@ class MachineSet:
     def _on_provider(self, name: str) -> None:
         site, provider = self._site, self._site.machine_providers[name]
         kind = platform_of(name, provider)
-        parent = _Part("gpuyard:index:MachineProvider", name, pulumi.ResourceOptions(parent=self._owner))
+        parent = _Part(MACHINE_PROVIDER_TYPE, name, pulumi.ResourceOptions(parent=self._owner))
         shared = pulumi.ResourceOptions(parent=parent, deleted_with=self._ledger)
         args = PlatformArgs(name=name, provider=provider, site=site, secrets=self._secrets, run=self._run)
         platform = kind(args, shared)
