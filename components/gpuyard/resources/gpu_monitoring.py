@@ -12,7 +12,7 @@ from gpuyard.render.sharing import hardware_of
 from gpuyard.resources.connection import ClusterConnection
 from gpuyard.resources.helm import helm_release
 from gpuyard.resources.node import Node
-from gpuyard.resources.objects import core_object, custom_resource, namespace_patch
+from gpuyard.resources.objects import custom_resource, kubernetes_object, namespace_patch
 from gpuyard.resources.run import After, Run, Secrets
 from gpuyard.site import Finding, GpuOperatorSettings, InstanceType, Mirror, MonitoringSettings, NodePool
 from gpuyard.site.checks.monitoring import monitoring
@@ -55,8 +55,11 @@ class GpuMonitoring(pulumi.ComponentResource):
             hosts = {name: (str(node.wanted.pool), node.wanted.gpus) for name, node in args.nodes.items()}
             hardware = hardware_of(args.node_pools, hosts, args.instance_types)
             for manifest in monitoring_manifests(settings, args.operator, args.node_pools, hardware):
-                add = core_object if manifest["kind"] == "ConfigMap" else custom_resource
-                add(manifest, args.cluster.options(self, self.installed))
+                options = args.cluster.options(self, self.installed)
+                if manifest["kind"] == "ConfigMap":
+                    kubernetes_object(manifest["metadata"]["name"], manifest, options)
+                else:
+                    custom_resource(manifest, options)
         self.register_outputs({})
 
     def _install(self) -> After:

@@ -20,7 +20,7 @@ from gpuyard.resources.dra import add_gpu_classes, name_stranded_services
 from gpuyard.resources.gpu_steps import GpuSteps
 from gpuyard.resources.helm import helm_release
 from gpuyard.resources.node import Node
-from gpuyard.resources.objects import core_object, custom_resource, namespace_patch
+from gpuyard.resources.objects import custom_resource, kubernetes_object, namespace_patch
 from gpuyard.resources.run import After, Run, Secrets
 from gpuyard.site import Finding, GpuClass, GpuOperatorSettings, InstanceType, Mirror, NodePool
 from gpuyard.site.checks import addons, drivers
@@ -93,7 +93,7 @@ class GpuOperator(pulumi.ComponentResource):
                 name, settings.namespace, NAMESPACE_LABELS, args.cluster.options(self, [surveyed])
             )
             maps = [
-                core_object(each, args.cluster.options(self, [namespace]))
+                kubernetes_object(each["metadata"]["name"], each, args.cluster.options(self, [namespace]))
                 for each in (*configs.config_maps(settings.namespace), *counter_maps(settings, args.monitored))
             ]
             self.release = helm_release(

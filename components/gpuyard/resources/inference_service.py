@@ -9,13 +9,14 @@ from typing import Any
 import pulumi
 
 from gpuyard.change.fingerprint import fingerprint
+from gpuyard.kube.api import qualified_name
 from gpuyard.kube.services import object_path
 from gpuyard.render.services import Surroundings, plan_service
 from gpuyard.render.services.network import service_url
 from gpuyard.render.services.workload import progress_deadline
 from gpuyard.render.sharing import Layout
 from gpuyard.resources.connection import ClusterConnection
-from gpuyard.resources.objects import namespace_patch, namespaced_object
+from gpuyard.resources.objects import kubernetes_object, namespace_patch
 from gpuyard.resources.run import After, Run, Secrets
 from gpuyard.resources.secrets import named_by, resolved
 from gpuyard.site import GpuClass, InstanceType, MonitoringSettings, NodePool, ServiceSettings
@@ -110,7 +111,7 @@ class InferenceService(pulumi.ComponentResource):
             retain_on_delete=kind == "PersistentVolumeClaim",
             additional_secret_outputs=["data", "stringData"] if kind == "Secret" else None,
         )
-        return namespaced_object(inputs, options)
+        return kubernetes_object(qualified_name(manifest), inputs, options)
 
     def _secrets_digest(self) -> pulumi.Output[str] | None:
         """A new value restarts the pods. Whoever may read pods sees this, so guessing from it is made slow."""

@@ -6,6 +6,8 @@ from typing import Any
 import pulumi
 from pulumi_kubernetes.apiextensions import CustomResource
 
+from gpuyard.render.resource_types import object_type
+
 
 def custom_resource(manifest: Mapping[str, Any], opts: pulumi.ResourceOptions) -> CustomResource:
     metadata = _with_field_manager(manifest["metadata"])
@@ -13,16 +15,10 @@ def custom_resource(manifest: Mapping[str, Any], opts: pulumi.ResourceOptions) -
     return CustomResource(name, manifest["apiVersion"], manifest["kind"], manifest["spec"], metadata, opts)
 
 
-def core_object(manifest: Mapping[str, Any], opts: pulumi.ResourceOptions) -> pulumi.Resource:
+def kubernetes_object(name: str, manifest: Mapping[str, Any], opts: pulumi.ResourceOptions) -> pulumi.Resource:
+    """Of any kind, with or without a `spec`."""
     inputs = {**manifest, "metadata": _with_field_manager(manifest["metadata"])}
-    return pulumi.CustomResource(f"kubernetes:core/v1:{manifest['kind']}", manifest["metadata"]["name"], inputs, opts)
-
-
-def namespaced_object(manifest: Mapping[str, Any], opts: pulumi.ResourceOptions) -> pulumi.Resource:
-    version, metadata = manifest["apiVersion"], _with_field_manager(manifest["metadata"])
-    token = f"kubernetes:{version if '/' in version else f'core/{version}'}:{manifest['kind']}"
-    name = f"{metadata['namespace']}/{metadata['name']}"
-    return pulumi.CustomResource(token, name, {**manifest, "metadata": metadata}, opts)
+    return pulumi.CustomResource(object_type(manifest["apiVersion"], manifest["kind"]), name, inputs, opts)
 
 
 def namespace_patch(
