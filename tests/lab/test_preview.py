@@ -6,9 +6,9 @@ import os
 import pytest
 import yaml
 
-from gpuyard.change.fingerprint import fingerprint
 from gpuyard.lab.build import empty_lab
 from gpuyard.lab.tools import NEWER_ENGINE
+from gpuyard.render.fingerprint import fingerprint
 from gpuyard.render.node_files import node_files
 from gpuyard.site.fields import secrets_in
 from gpuyard.site.source import read_site

@@ -3,7 +3,7 @@
 The state keeps the old inputs of a failed update, so without it a revert would show no diff and mend nothing.
 """
 
-from gpuyard.change.fingerprint import fingerprint
+from gpuyard.render.fingerprint import fingerprint
 from gpuyard.render.node_files import settings, startup_settings
 from gpuyard.render.nodes import Rotations, WantedNode
 from gpuyard.site.fields import Model

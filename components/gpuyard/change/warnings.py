@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gpuyard.change.fingerprint import fingerprint
+from gpuyard.render.fingerprint import fingerprint
 from gpuyard.render.modes import VALIDATOR_FOR_DRA
 from gpuyard.render.nodes import WantedNode
 from gpuyard.render.releases import Release

@@ -5,10 +5,10 @@ import json
 from dataclasses import dataclass
 from uuid import UUID
 
-from gpuyard.change.fingerprint import fingerprint
 from gpuyard.host.facts import by_key
 from gpuyard.host.shell import Shell
 from gpuyard.render.cloud_init import meta_data, network_config
+from gpuyard.render.fingerprint import fingerprint
 from gpuyard.render.libvirt import MAC_PREFIX, domain_xml
 from gpuyard.site.machines import Libvirt, Machine, Size
 from gpuyard.waiting import Failure, Report

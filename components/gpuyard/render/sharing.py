@@ -1,6 +1,5 @@
 """How GPUs are shared: the operator's configs, each node's labels, and what it then advertises."""
 
-import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from gpuyard.render.allocation import allocation_faults, dra_device, passed_through
+from gpuyard.render.fingerprint import digest_of
 from gpuyard.render.mig_layouts import Cuts, cuts_of
 from gpuyard.site import Finding, Gpu, GpuOperatorSettings, Gpus, InstanceType, NodePool
 from gpuyard.site.fields import Model, Passthrough
@@ -224,10 +224,6 @@ def _layout(gpu: Gpu, cards: Sequence[Gpus], cuts: Cuts, configs: Configs) -> La
         configs.plugin[labels[PLUGIN_LABEL]] = config
     factor = shares.replicas if shares else 1
     return Layout(labels=labels, resources={name: count * factor for name, count in sorted(resources.items())})
-
-
-def digest_of(value: object) -> str:
-    return hashlib.sha256(_text(value).encode()).hexdigest()[:10]
 
 
 def _text(value: object) -> str:

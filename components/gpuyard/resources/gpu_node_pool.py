@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import pulumi
 
-from gpuyard.change.fingerprint import fingerprint
 from gpuyard.change.refusals import refuse_pool_changes
 from gpuyard.change.warnings import karpenter_replaces, template_fingerprint
+from gpuyard.render.fingerprint import fingerprint
 from gpuyard.render.karpenter import node_class_of, node_overlay_manifests, node_pool_manifest
 from gpuyard.render.resource_types import NODE_POOL_TYPE, POOL_TYPE
 from gpuyard.render.scheduling import node_selector, pool_labels, pool_summary, tolerations

@@ -8,9 +8,9 @@ from typing import Any
 
 import pulumi
 
-from gpuyard.change.fingerprint import fingerprint
 from gpuyard.kube.api import qualified_name
 from gpuyard.kube.services import object_path
+from gpuyard.render.fingerprint import fingerprint
 from gpuyard.render.services import Surroundings, plan_service
 from gpuyard.render.services.network import service_url
 from gpuyard.render.services.workload import progress_deadline

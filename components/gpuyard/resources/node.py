@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pulumi_command import local
 
-from gpuyard.change.fingerprint import fingerprint
+from gpuyard.render.fingerprint import fingerprint
 from gpuyard.render.nodes import WantedNode
 from gpuyard.tasks.nodes import JoinNode
 
