@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from gpuyard.change.warnings import WHEN
 from gpuyard.render.drivers import uses_operators_driver
 from gpuyard.render.gpu_plan import GpuPlan, LiveGpus
-from gpuyard.render.modes import agrees_to_own_drivers, given_value
+from gpuyard.render.modes import agrees_to_own_drivers
+from gpuyard.render.values import given_value
 from gpuyard.site import Finding, GpuOperatorSettings, NodePool
 from gpuyard.site.findings import some_of
 from gpuyard.site.rke2 import release_of

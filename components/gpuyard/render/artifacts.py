@@ -10,11 +10,11 @@ from gpuyard.render.downloads import NVIDIA_REPOSITORIES, SELINUX_REPOSITORY, re
 from gpuyard.render.drivers import driver_version, uses_operators_driver
 from gpuyard.render.images import DOCKER_HUB, SMOKE_IMAGE, Image, entry_for, is_own, pulled_from, rewritten
 from gpuyard.render.karpenter_nodes import CLOUD_INIT, architectures, booting_pools
-from gpuyard.render.modes import given_value
 from gpuyard.render.nodes import RKE2_RELEASES, WantedNode
 from gpuyard.render.operator import RELEASE_NAME
 from gpuyard.render.release_sections import SECTION_OF
 from gpuyard.render.releases import Release
+from gpuyard.render.values import given_value
 from gpuyard.site import Mirror, Rke2, Site
 from gpuyard.site.findings import Place
 from gpuyard.site.offline import EVERY_OTHER

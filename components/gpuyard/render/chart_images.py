@@ -6,11 +6,11 @@ from typing import Any
 
 from gpuyard.render.dra import DRA_RELEASE
 from gpuyard.render.images import Image
-from gpuyard.render.modes import value_at
 from gpuyard.render.monitoring.access import STACK_RELEASE
 from gpuyard.render.monitoring.adapter import ADAPTER_RELEASE
 from gpuyard.render.operator import RELEASE_NAME
 from gpuyard.render.releases import Release
+from gpuyard.render.values import value_at
 
 Keys = tuple[str, ...]
 

@@ -6,10 +6,11 @@ from typing import Any
 
 from gpuyard.render.allocation import DRA_DRIVER
 from gpuyard.render.merging import merge
-from gpuyard.render.modes import OPERATOR_DRIVER_ROOT, Modes, given_value, value_at
+from gpuyard.render.modes import OPERATOR_DRIVER_ROOT, Modes
 from gpuyard.render.operator import nvidias_release
 from gpuyard.render.releases import Release
 from gpuyard.render.scheduling import tolerations
+from gpuyard.render.values import given_value, value_at
 from gpuyard.site import ClassSharing, Finding, GpuClass, GpuOperatorSettings, Mirror, NodePool
 from gpuyard.site.fields import gibibytes
 from gpuyard.site.gpu_catalog import GpuModel

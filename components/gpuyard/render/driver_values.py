@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gpuyard.render.modes import given_value
+from gpuyard.render.values import given_value
 from gpuyard.site import Finding, GpuOperatorSettings
 from gpuyard.site.fields import secret_name, secrets_in
 from gpuyard.site.rke2 import release_of

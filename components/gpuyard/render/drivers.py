@@ -7,8 +7,9 @@ from typing import Any
 from gpuyard.render.driver_values import carried_values
 from gpuyard.render.fingerprint import digest_of
 from gpuyard.render.merging import merge
-from gpuyard.render.modes import STOP_DRA_PLUGIN, given_value
+from gpuyard.render.modes import STOP_DRA_PLUGIN
 from gpuyard.render.scheduling import tolerations
+from gpuyard.render.values import given_value
 from gpuyard.site import Driver, Finding, Gpu, GpuOperatorSettings, Gpus, NodePool
 from gpuyard.site.checks.drivers import pairs
 from gpuyard.site.drivers import DEFAULT_BRANCH, branch_of

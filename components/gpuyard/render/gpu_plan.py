@@ -16,9 +16,10 @@ from gpuyard.render.drivers import (
 )
 from gpuyard.render.merging import merge
 from gpuyard.render.mig_layouts import cuts_of
-from gpuyard.render.modes import OPERATOR_DRIVER_ROOT, Modes, agrees_to_own_drivers, given_value
+from gpuyard.render.modes import OPERATOR_DRIVER_ROOT, Modes, agrees_to_own_drivers
 from gpuyard.render.shared_driver import Systems, may_mix_systems, shared_digest, system_faults
 from gpuyard.render.sharing import EACH_NODE, Configs, Hardware, Layout, Sharing, plan_sharing
+from gpuyard.render.values import given_value
 from gpuyard.site import Driver, Finding, Gpu, GpuClass, GpuOperatorSettings, NodePool
 from gpuyard.site.findings import errors_in, some_of
 from gpuyard.site.gpu_catalog import GpuModel

@@ -7,6 +7,7 @@ from typing import Any
 from gpuyard.render.releases import Release, release
 from gpuyard.render.scheduling import CILIUM_STARTUP_TAINT, pool_labels
 from gpuyard.render.sharing import Layout
+from gpuyard.render.values import filled
 from gpuyard.site import (
     KarpenterSettings,
     KarpenterSource,
@@ -66,7 +67,7 @@ def node_pool_manifest(
         types = tuple(sorted(set(source.instance_types)))
         requirements.insert(0, Requirement(key="node.kubernetes.io/instance-type", operator="In", values=types))
     template = {"nodeClassRef": node_class.model_dump(), "requirements": [_plain(each) for each in requirements]}
-    template |= _without_blanks(
+    template |= filled(
         taints=[taint.manifest() for taint in sorted(pool.all_taints, key=str)],
         startupTaints=[taint.manifest() for taint in startup_taints(source, cni)],
         expireAfter=source.expire_after,
@@ -76,11 +77,11 @@ def node_pool_manifest(
     return {
         "apiVersion": "karpenter.sh/v1",
         "kind": "NodePool",
-        "metadata": _without_blanks(name=name, annotations=excused and {GPU_ONLY_ANNOTATION: "true"}),
-        "spec": _without_blanks(
+        "metadata": filled(name=name, annotations=excused and {GPU_ONLY_ANNOTATION: "true"}),
+        "spec": filled(
             template={"metadata": {"labels": node_labels(name, pool, layouts)}, "spec": template},
             limits=source.limits,
-            disruption=_without_blanks(
+            disruption=filled(
                 consolidationPolicy=source.disruption.consolidation_policy,
                 consolidateAfter=source.disruption.consolidate_after,
                 budgets=[_plain(budget) for budget in source.disruption.budgets],
@@ -114,7 +115,3 @@ def node_overlay_manifests(name: str, layouts: Mapping[str, Layout]) -> list[dic
 
 def _plain(model: Model) -> dict[str, Any]:
     return model.model_dump(mode="json", by_alias=True, exclude_defaults=True)
-
-
-def _without_blanks(**fields: object) -> dict[str, Any]:
-    return {key: value for key, value in fields.items() if value}

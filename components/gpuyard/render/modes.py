@@ -1,10 +1,10 @@
 """The operator's cluster-wide modes that some pools need. Each stays on, for the nodes that have yet to leave it."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from pydantic import Field
 
+from gpuyard.render.values import given_value
 from gpuyard.site import GpuClass, GpuOperatorSettings
 from gpuyard.site.fields import Model
 from gpuyard.site.labels import DRA_LABEL
@@ -65,13 +65,3 @@ class Modes(Model):
 
 def agrees_to_own_drivers(settings: GpuOperatorSettings) -> bool:
     return given_value(settings, "driver", "nvidiaDriverCRD", "enabled") is True
-
-
-def given_value(settings: GpuOperatorSettings, *keys: str) -> Any:
-    return value_at(settings.values, *keys)
-
-
-def value_at(value: Any, *keys: str) -> Any:
-    for key in keys:
-        value = value.get(key) if isinstance(value, Mapping) else None
-    return value

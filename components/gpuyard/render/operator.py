@@ -6,6 +6,7 @@ from typing import Any
 from gpuyard.render.merging import merge
 from gpuyard.render.releases import Release, release, with_defaults
 from gpuyard.render.scheduling import tolerations
+from gpuyard.render.values import given_value, value_at
 from gpuyard.site import Chart, GpuOperatorSettings, Mirror, NodePool, Taint
 from gpuyard.site.checks.addons import uses_nri
 from gpuyard.site.findings import Finding, Place
@@ -55,8 +56,7 @@ def nvidias_release(
 
 
 def installs_nfd(settings: GpuOperatorSettings) -> bool:
-    nfd = settings.values.get("nfd")
-    return not (isinstance(nfd, dict) and nfd.get("enabled") is False)
+    return given_value(settings, "nfd", "enabled") is not False
 
 
 def _derived(settings: GpuOperatorSettings, pools: Collection[NodePool], distribution: Distribution) -> dict[str, Any]:
@@ -74,8 +74,7 @@ def _derived(settings: GpuOperatorSettings, pools: Collection[NodePool], distrib
 
 
 def _foreign_runtime(values: dict[str, Any]) -> Iterator[Finding]:
-    toolkit = values.get("toolkit")
-    entries = toolkit.get("env") if isinstance(toolkit, dict) else None
+    entries = value_at(values, "toolkit", "env")
     for index, entry in enumerate(entries if isinstance(entries, list) else ()):
         name, value = (entry.get("name"), entry.get("value")) if isinstance(entry, dict) else (None, None)
         place = (*_VALUES, "toolkit", "env", index)

@@ -16,7 +16,6 @@ from gpuyard.render.karpenter import (
 )
 from gpuyard.render.karpenter_nodes import LaunchedNode, joining_faults, launched_nodes
 from gpuyard.render.kube_vip import kube_vip_manifests
-from gpuyard.render.modes import given_value
 from gpuyard.render.monitoring.adapter import adapter_release
 from gpuyard.render.monitoring.counters import counter_maps, counter_values
 from gpuyard.render.monitoring.objects import monitoring_manifests
@@ -28,6 +27,7 @@ from gpuyard.render.releases import Release
 from gpuyard.render.scheduling import untolerated
 from gpuyard.render.services import ServicePlan, Surroundings, clashes, plan_service
 from gpuyard.render.sharing import Hardware, Sharing, hardware_of
+from gpuyard.render.values import given_value
 from gpuyard.site import Finding, Site
 from gpuyard.site.checks import check_site, touched
 from gpuyard.site.findings import Place, errors_in

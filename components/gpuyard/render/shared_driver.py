@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator, Mapping
 
 from gpuyard.render.drivers import uses_operators_driver
 from gpuyard.render.fingerprint import digest_of
-from gpuyard.render.modes import given_value
 from gpuyard.render.scheduling import tolerations
 from gpuyard.render.sharing import Hardware
+from gpuyard.render.values import given_value
 from gpuyard.site import Finding, GpuOperatorSettings, NodePool
 
 # The OS of each host that declares one.

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from gpuyard.render.allocation import allocation_faults, dra_device, passed_through
 from gpuyard.render.fingerprint import digest_of
 from gpuyard.render.mig_layouts import Cuts, cuts_of
+from gpuyard.render.values import given_value
 from gpuyard.site import Finding, Gpu, GpuOperatorSettings, Gpus, InstanceType, NodePool
 from gpuyard.site.fields import Model, Passthrough
 from gpuyard.site.findings import Place, some_of
@@ -167,8 +168,7 @@ def _strategy(
     findings: list[Finding],
 ) -> Strategy | None:
     """One for the whole cluster. It changes only when it must, since that renames every MIG device."""
-    section = settings.values.get("mig")
-    given = section.get("strategy") if isinstance(section, dict) else None
+    given = given_value(settings, "mig", "strategy")
     with_mps = [name for name, gpu in gpus.items() if gpu.mps]
     with_mig = {unit: (name, its) for name in cuts for unit, its in _named_units(name, cuts[name]) if any(its)}
     strategy: Strategy | None

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gpuyard.render.modes import VALIDATOR_FOR_DRA, Modes, value_at
+from gpuyard.render.modes import VALIDATOR_FOR_DRA, Modes
+from gpuyard.render.values import value_at
 from gpuyard.tasks.state_secrets import revealed
 
 

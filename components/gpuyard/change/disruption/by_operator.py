@@ -8,9 +8,10 @@ from gpuyard.change.disruption.live import Live
 from gpuyard.change.disruption.reasons import changed_keys
 from gpuyard.change.drivers import HANDS_OVER_GENTLY
 from gpuyard.render.drivers import uses_operators_driver
-from gpuyard.render.modes import VALIDATOR_FOR_DRA, value_at
+from gpuyard.render.modes import VALIDATOR_FOR_DRA
 from gpuyard.render.operator import RELEASE_NAME
 from gpuyard.render.rendering import Rendering
+from gpuyard.render.values import value_at
 from gpuyard.site.rke2 import release_of
 
 # The sections of the chart's values that reach each DaemonSet's pods. The validator is the toolkit's init container.

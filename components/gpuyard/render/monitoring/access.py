@@ -1,6 +1,6 @@
 """How other parts reach the site's Prometheus, and get it to select them."""
 
-from gpuyard.render.modes import value_at
+from gpuyard.render.values import value_at
 from gpuyard.site import MonitoringSettings
 
 STACK_RELEASE = "kube-prometheus-stack"

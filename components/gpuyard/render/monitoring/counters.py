@@ -3,7 +3,7 @@
 from typing import Any
 
 from gpuyard.render.fingerprint import digest_of
-from gpuyard.render.modes import given_value
+from gpuyard.render.values import given_value
 from gpuyard.site import GpuOperatorSettings
 
 # The exporter refuses a line with a further comma.

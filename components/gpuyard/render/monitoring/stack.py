@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from gpuyard.render.merging import merge
-from gpuyard.render.modes import value_at
 from gpuyard.render.monitoring.access import COMMUNITY_REPOSITORY, STACK_RELEASE
 from gpuyard.render.releases import Release, release, with_defaults
+from gpuyard.render.values import value_at
 from gpuyard.site import Finding, Mirror, MonitoringSettings
 from gpuyard.site.labels import POOL_LABEL
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gpuyard.render.services.objects import HTTP_PORT, filled, manifest, selector
+from gpuyard.render.services.objects import HTTP_PORT, manifest, selector
+from gpuyard.render.values import filled
 from gpuyard.site import ServiceSettings
 
 

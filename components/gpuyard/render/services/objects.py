@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from gpuyard.render.values import filled
 from gpuyard.site import ServiceSettings
 from gpuyard.site.labels import SERVICE_LABEL
 
@@ -22,10 +23,6 @@ def manifest(
 ) -> dict[str, Any]:
     own = {"name": name, "namespace": service.namespace, "labels": {**metadata.pop("labels", {}), **labels(name)}}
     return {"apiVersion": api, "kind": kind, "metadata": own | filled(**metadata), "spec": dict(spec)}
-
-
-def filled(**fields: Any) -> dict[str, Any]:
-    return {key: value for key, value in fields.items() if value}
 
 
 def has_metrics_port(service: ServiceSettings) -> bool:

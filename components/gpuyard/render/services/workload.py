@@ -6,16 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from gpuyard.render.scheduling import node_selector, tolerations
-from gpuyard.render.services.objects import (
-    HTTP_PORT,
-    METRICS_PORT,
-    filled,
-    has_metrics_port,
-    labels,
-    manifest,
-    selector,
-)
+from gpuyard.render.services.objects import HTTP_PORT, METRICS_PORT, has_metrics_port, labels, manifest, selector
 from gpuyard.render.services.supply import Supply
+from gpuyard.render.values import filled
 from gpuyard.site import FromSecret, NodePool, Probes, SecretRef, ServiceSettings
 from gpuyard.site.fields import seconds
 
