@@ -10,11 +10,16 @@ from gpuyard.render.scheduling import pool_labels
 from gpuyard.render.sharing import EACH_NODE, Layout
 from gpuyard.site import Taint
 from gpuyard.site.fields import amount
-from gpuyard.site.labels import GPU_RESOURCE, PLUGIN_LABEL, POOL_LABEL
+from gpuyard.site.labels import (
+    ARCH_LABEL,
+    GPU_RESOURCE,
+    HOSTNAME_LABEL,
+    INSTANCE_TYPE_LABEL,
+    NODE_POOL_LABEL,
+    PLUGIN_LABEL,
+    POOL_LABEL,
+)
 from gpuyard_policies.resource import Resource, at, entries, items, known, text
-
-INSTANCE_TYPE, ARCH = "node.kubernetes.io/instance-type", "kubernetes.io/arch"
-HOSTNAME, NODE_POOL = "kubernetes.io/hostname", "karpenter.sh/nodepool"
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ def machines_of(rendering: Rendering | None, resources: Sequence[Resource]) -> l
         template = at(resource.props, "spec", "template") if resource.type == NODE_POOL_TYPE else None
         if template and (name := str(resource.place[-1])) not in ours:
             labels = {key: text(value) for key, value in entries(at(template, "metadata", "labels")).items()}
-            labels[NODE_POOL] = known(resource.props, "metadata", "name") or resource.name
+            labels[NODE_POOL_LABEL] = known(resource.props, "metadata", "name") or resource.name
             offers: dict[str, float] | None = None if launches_gpus(resource.props["spec"]) else {}
             machines.append(Machine(name, labels, taints_in(at(template, "spec", "taints")), offers))
     ours |= {machine.pool for machine in machines}
@@ -72,7 +77,7 @@ def _of_site(rendering: Rendering) -> Iterator[Machine]:
     site, layouts = rendering.site, rendering.sharing.layouts
     for name, node in rendering.nodes.items():
         layout = layouts.get(node.pool or "", {}).get(name, Layout())
-        labels = node.labels | layout.labels | {ARCH: node.arch, HOSTNAME: name}
+        labels = node.labels | layout.labels | {ARCH_LABEL: node.arch, HOSTNAME_LABEL: name}
         yield Machine(node.pool or "(servers)", labels, node.taints, layout.resources, PLUGIN_LABEL in labels, False)
     for name, pool in site.node_pools.items():
         if pool.hosts or pool.state == "absent":
@@ -82,6 +87,6 @@ def _of_site(rendering: Rendering) -> Iterator[Machine]:
             labels = pool_labels(name, pool) | layout.labels | (pool.nodes.selector if pool.nodes else {})
             offers: dict[str, float] = dict(layout.resources) or ({GPU_RESOURCE: float("inf")} if pool.gpu else {})
             offers |= {"cpu": amount(size.cpu), "memory": amount(size.memory)} if size else {}
-            labels |= {} if unit == EACH_NODE else {INSTANCE_TYPE: unit}
-            labels |= {NODE_POOL: name} if pool.karpenter else {}
+            labels |= {} if unit == EACH_NODE else {INSTANCE_TYPE_LABEL: unit}
+            labels |= {NODE_POOL_LABEL: name} if pool.karpenter else {}
             yield Machine(name, labels, pool.all_taints, offers, PLUGIN_LABEL in labels)

@@ -11,13 +11,13 @@ from gpuyard.render.operator import RANCHER_SOCKET
 from gpuyard.render.resource_types import RELEASE_TYPE
 from gpuyard.render.scheduling import untolerated
 from gpuyard.render.sharing import OURS
-from gpuyard.site.labels import GPU_RESOURCE
+from gpuyard.site.labels import GPU_RESOURCE, SERVER_LABEL
 from gpuyard.site.mig import NO_MIG
 from gpuyard_policies.resource import Resource, at, entries, items, known, text
 from gpuyard_policies.rule import Breach, Rule, World
 
 _GPU_TOLERATION = {"key": GPU_RESOURCE, "operator": "Exists", "effect": "NoSchedule"}
-_CONTROL_PLANE = {"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}
+_CONTROL_PLANE = {"key": SERVER_LABEL, "effect": "NoSchedule"}
 _CHARTS = (RELEASE_TYPE, "kubernetes:helm.cattle.io/v1:HelmChart")
 
 

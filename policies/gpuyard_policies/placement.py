@@ -8,8 +8,8 @@ from gpuyard.render.dra import claim_of
 from gpuyard.render.scheduling import untolerated
 from gpuyard.site import GpuClass
 from gpuyard.site.findings import some_of
-from gpuyard.site.labels import in_domain
-from gpuyard_policies.machines import ARCH, HOSTNAME, INSTANCE_TYPE, NODE_POOL, Machine
+from gpuyard.site.labels import ARCH_LABEL, HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, NODE_POOL_LABEL, in_domain
+from gpuyard_policies.machines import Machine
 from gpuyard_policies.pods import Pod, pods_of, requests_of
 from gpuyard_policies.resource import Resource, at, entries, items, text
 from gpuyard_policies.rule import Breach, Rule, World
@@ -28,7 +28,9 @@ def _is_gpu(resource: str) -> bool:
 
 def _terms(pod: Pod) -> list[list[Any]]:
     """A node must meet all the requirements of one of them."""
-    selector = entries(pod.spec.get("nodeSelector")) | ({HOSTNAME: name} if (name := pod.spec.get("nodeName")) else {})
+    selector = entries(pod.spec.get("nodeSelector")) | (
+        {HOSTNAME_LABEL: name} if (name := pod.spec.get("nodeName")) else {}
+    )
     always = [{"key": key, "operator": "In", "values": [text(value)]} for key, value in selector.items()]
     return [[*always, *items(at(term, "matchExpressions"))] for term in items(at(pod.spec, *_AFFINITY))] or [always]
 
@@ -37,7 +39,7 @@ def _may_have(machine: Machine, key: str, world: World) -> bool:
     """For a label that it is not known to have. One that the site gives to some nodes, the others mostly lack."""
     if key not in world.label_keys:
         return machine.foreign or in_domain(key, *_SET_BY_OTHERS)
-    names_a_pool = key == NODE_POOL or in_domain(key, "node-role.kubernetes.io")
+    names_a_pool = key == NODE_POOL_LABEL or in_domain(key, "node-role.kubernetes.io")
     return in_domain(key, "nvidia.com") or (machine.foreign and in_domain(key, *_SET_BY_OTHERS) and not names_a_pool)
 
 
@@ -48,7 +50,7 @@ def _selected(pod: Pod, world: World) -> list[Machine]:
         return maybe or allows(requirement, machine.labels.get(key))
 
     terms = _terms(pod)
-    by_name = any(at(each, "key") == HOSTNAME for term in terms for each in term)
+    by_name = any(at(each, "key") == HOSTNAME_LABEL for term in terms for each in term)
     machines = world.machines if by_name else world.distinct_machines
     return [machine for machine in machines if any(all(meets(machine, each) for each in term) for term in terms)]
 
@@ -139,7 +141,7 @@ def _why_none_holds(pod: Pod, needs: Mapping[str, float], selected: list[Machine
 def _names_a_pool(pod: Pod, world: World) -> bool:
     def is_ours(requirement: Any) -> bool:
         key = text(at(requirement, "key"))
-        general = key in (ARCH, INSTANCE_TYPE) or in_domain(key, "nvidia.com", "topology.kubernetes.io")
+        general = key in (ARCH_LABEL, INSTANCE_TYPE_LABEL) or in_domain(key, "nvidia.com", "topology.kubernetes.io")
         return not allows(requirement, None) and not general and key in world.label_keys
 
     return all(any(map(is_ours, term)) for term in _terms(pod))

@@ -7,8 +7,8 @@ from typing import Any
 from gpuyard.render.karpenter import GPU_ONLY_ANNOTATION
 from gpuyard.render.resource_types import NODE_POOL_TYPE, POOL_TYPE
 from gpuyard.site.gpus import implied_arch
-from gpuyard.site.labels import GPU_RESOURCE
-from gpuyard_policies.machines import ARCH, INSTANCE_TYPE, launches_gpus, taints_in
+from gpuyard.site.labels import ARCH_LABEL, GPU_RESOURCE, INSTANCE_TYPE_LABEL
+from gpuyard_policies.machines import launches_gpus, taints_in
 from gpuyard_policies.resource import Resource, at, entries, items, text
 from gpuyard_policies.rule import Breach, Rule, World
 from gpuyard_policies.selectors import allows, candidates, quantity
@@ -18,7 +18,7 @@ _REQUIREMENTS = (*_NODE, "requirements")
 _REMOVED_AT_START = re.compile(r"/((\w+-)?not-ready|uninitialized|unregistered)$")
 _CHOICES = {
     "karpenter.sh/capacity-type": ("on-demand", "spot", "reserved"),
-    ARCH: ("amd64", "arm64"),
+    ARCH_LABEL: ("amd64", "arm64"),
     "kubernetes.io/os": ("linux", "windows"),
 }
 
@@ -92,13 +92,15 @@ def _types(resource: Resource, world: World) -> dict[str, Mapping[str, float]] |
     rendering, pool, requirements = world.rendering, str(resource.place[-1]), _by_label(resource)
     if rendering is None:
         return None
-    machines = {each.labels.get(INSTANCE_TYPE, ""): each.offers or {} for each in world.machines if each.pool == pool}
+    machines = {
+        each.labels.get(INSTANCE_TYPE_LABEL, ""): each.offers or {} for each in world.machines if each.pool == pool
+    }
     if not machines or not machines.keys() <= rendering.site.catalog.instance_types.keys():
         return None
 
     def is_allowed(name: str) -> bool:
         arch = implied_arch(rendering.site.catalog.instance_types[name].gpus)
-        values = {INSTANCE_TYPE: name} | ({ARCH: arch} if arch else {})
+        values = {INSTANCE_TYPE_LABEL: name} | ({ARCH_LABEL: arch} if arch else {})
         return all(allows(each, value) for key, value in values.items() for each in requirements.get(key, ()))
 
     return {name: {**offers, "nodes": 1} for name, offers in machines.items() if is_allowed(name)}

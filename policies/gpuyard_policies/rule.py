@@ -7,8 +7,9 @@ from typing import Literal, get_args
 
 from gpuyard.render.rendering import Rendering
 from gpuyard.site.findings import Place
+from gpuyard.site.labels import HOSTNAME_LABEL
 from gpuyard.site.waivers import Environment, Strictness
-from gpuyard_policies.machines import HOSTNAME, Machine, machines_of
+from gpuyard_policies.machines import Machine, machines_of
 from gpuyard_policies.resource import Resource
 
 Severity = Literal["error", "warning"]
@@ -41,7 +42,7 @@ class World:
     @cached_property
     def distinct_machines(self) -> list[Machine]:
         """One of those that differ only in name: a site may have thousands."""
-        by_likeness = {repr(replace(each, labels={**each.labels, HOSTNAME: ""})): each for each in self.machines}
+        by_likeness = {repr(replace(each, labels={**each.labels, HOSTNAME_LABEL: ""})): each for each in self.machines}
         return list(by_likeness.values())
 
     @cached_property

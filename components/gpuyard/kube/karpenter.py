@@ -3,7 +3,7 @@
 from gpuyard.kube.api import Api, condition
 from gpuyard.site import NodeClassRef
 from gpuyard.site.findings import some_of, suggest
-from gpuyard.site.labels import POOL_LABEL
+from gpuyard.site.labels import NODE_POOL_LABEL, POOL_LABEL
 
 _API = "/apis/karpenter.sh/v1"
 
@@ -61,5 +61,5 @@ def remove_node_pool(api: Api, name: str) -> str | None:
     if is_foreign(api, name):
         return None
     api.delete(f"{_API}/nodepools/{name}")
-    claims = api.items(f"{_API}/nodeclaims", labelSelector=f"karpenter.sh/nodepool={name}")
+    claims = api.items(f"{_API}/nodeclaims", labelSelector=f"{NODE_POOL_LABEL}={name}")
     return f"Karpenter still has {some_of([claim['metadata']['name'] for claim in claims])}" if claims else None

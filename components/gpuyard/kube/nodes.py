@@ -6,11 +6,11 @@ from datetime import datetime
 
 from gpuyard.kube.api import Api, Object, condition, labels_of
 from gpuyard.site import Taint
+from gpuyard.site.labels import SERVER_LABEL
 from gpuyard.site.rke2 import release_of
 from gpuyard.waiting import Report, wait_for
 
 NODES = "/api/v1/nodes"
-SERVER_LABEL = "node-role.kubernetes.io/control-plane"
 # Kubernetes takes up to a minute to notice that a host has died.
 _NOTICE_SECONDS = 120
 # Remembers which labels and taints are ours, so that we remove ours and keep everyone else's.

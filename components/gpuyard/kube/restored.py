@@ -3,8 +3,9 @@
 from collections.abc import Collection, Mapping
 
 from gpuyard.kube.api import Api, labels_of
-from gpuyard.kube.nodes import NODES, SERVER_LABEL, delete_node, internal_addresses
+from gpuyard.kube.nodes import NODES, delete_node, internal_addresses
 from gpuyard.render.nodes import WantedNode
+from gpuyard.site.labels import SERVER_LABEL
 from gpuyard.waiting import Report
 
 

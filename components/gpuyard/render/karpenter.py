@@ -19,7 +19,7 @@ from gpuyard.site import (
     Taint,
 )
 from gpuyard.site.fields import Model
-from gpuyard.site.labels import GPU_RESOURCE
+from gpuyard.site.labels import GPU_RESOURCE, INSTANCE_TYPE_LABEL, NODE_POOL_LABEL
 
 # Tells the policy pack, which sees one resource at a time, why a GPU pool has no taint.
 GPU_ONLY_ANNOTATION = "gpuyard.io/gpu-only-site"
@@ -65,7 +65,7 @@ def node_pool_manifest(
     requirements = list(source.requirements)
     if source.instance_types:
         types = tuple(sorted(set(source.instance_types)))
-        requirements.insert(0, Requirement(key="node.kubernetes.io/instance-type", operator="In", values=types))
+        requirements.insert(0, Requirement(key=INSTANCE_TYPE_LABEL, operator="In", values=types))
     template = {"nodeClassRef": node_class.model_dump(), "requirements": [_plain(each) for each in requirements]}
     template |= filled(
         taints=[taint.manifest() for taint in sorted(pool.all_taints, key=str)],
@@ -100,8 +100,8 @@ def node_overlay_manifests(name: str, layouts: Mapping[str, Layout]) -> list[dic
             "metadata": {"name": f"{name}-{hashlib.sha256(instance_type.encode()).hexdigest()[:8]}"},
             "spec": {
                 "requirements": [
-                    {"key": "karpenter.sh/nodepool", "operator": "In", "values": [name]},
-                    {"key": "node.kubernetes.io/instance-type", "operator": "In", "values": [instance_type]},
+                    {"key": NODE_POOL_LABEL, "operator": "In", "values": [name]},
+                    {"key": INSTANCE_TYPE_LABEL, "operator": "In", "values": [instance_type]},
                 ],
                 "capacity": {
                     resource: str(count) for resource, count in ({GPU_RESOURCE: 0} | layout.resources).items()

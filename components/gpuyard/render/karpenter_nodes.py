@@ -10,6 +10,7 @@ from gpuyard.render.sharing import Layout
 from gpuyard.site import Finding, Host, HostSsh, KarpenterSource, Mirror, NodePool, Site, Taint
 from gpuyard.site.gpu_catalog import Arch
 from gpuyard.site.gpus import implied_arch
+from gpuyard.site.labels import ARCH_LABEL
 
 CLOUD_INIT = ("karpenter", "cloudInit")
 
@@ -85,7 +86,7 @@ def _provider_id(site: Site, pool: NodePool) -> str | None:
 
 def architectures(site: Site, source: KarpenterSource) -> list[Arch]:
     for each in source.requirements:
-        if each.key == "kubernetes.io/arch" and each.operator in ("In", "NotIn"):
+        if each.key == ARCH_LABEL and each.operator in ("In", "NotIn"):
             return [arch for arch in get_args(Arch) if (arch in each.values) == (each.operator == "In")]
     types = [site.catalog.instance_types.get(name) for name in source.instance_types]
     return sorted({(implied_arch(each.gpus) if each else None) or "amd64" for each in types}) or ["amd64"]

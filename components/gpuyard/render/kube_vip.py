@@ -3,6 +3,7 @@
 from typing import Any
 
 from gpuyard.site import Vip
+from gpuyard.site.labels import SERVER_LABEL
 from gpuyard.site.rke2 import API_PORT
 
 _NAME = "gpuyard-kube-vip"
@@ -63,7 +64,7 @@ def _pod(address: str, vip: Vip) -> dict[str, Any]:
     return {
         "containers": [container],
         "hostNetwork": True,
-        "nodeSelector": {"node-role.kubernetes.io/control-plane": "true"},
+        "nodeSelector": {SERVER_LABEL: "true"},
         "priorityClassName": "system-node-critical",
         "serviceAccountName": _NAME,
         "tolerations": [{"operator": "Exists"}],

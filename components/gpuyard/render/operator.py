@@ -10,7 +10,7 @@ from gpuyard.render.values import given_value, value_at
 from gpuyard.site import Chart, GpuOperatorSettings, Mirror, NodePool, Taint
 from gpuyard.site.checks.addons import uses_nri
 from gpuyard.site.findings import Finding, Place
-from gpuyard.site.labels import GPU_RESOURCE
+from gpuyard.site.labels import GPU_RESOURCE, SERVER_LABEL
 from gpuyard.site.model import Distribution
 
 RELEASE_NAME = "gpu-operator"
@@ -21,7 +21,7 @@ RANCHER_SOCKET = "/run/k3s/containerd/containerd.sock"
 _VALUES: Place = ("gpuOperator", "values")
 # A list in the values replaces the chart's own, so ours starts with the chart's defaults.
 _CHART_TAINT = Taint(key=GPU_RESOURCE, effect="NoSchedule")
-_CONTROL_PLANE_TAINT = Taint(key="node-role.kubernetes.io/control-plane", effect="NoSchedule")
+_CONTROL_PLANE_TAINT = Taint(key=SERVER_LABEL, effect="NoSchedule")
 _REMEDIES = {
     "driver": "Remove it, and set each pool's gpu.driver.source and version",
     "sandboxWorkloads": "Remove it: it follows from gpu.allocation: vfio, for as long as a node has that",

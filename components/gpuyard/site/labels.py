@@ -1,4 +1,4 @@
-"""Kubernetes labels and taints, and the ones that gpuyard sets itself."""
+"""Kubernetes labels and taints, and the ones that gpuyard sets or reads."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -9,6 +9,11 @@ from gpuyard.site.fields import DNS_NAME, Model, Text, matching
 from gpuyard.site.findings import Invalid
 
 GPU_RESOURCE = "nvidia.com/gpu"
+ARCH_LABEL = "kubernetes.io/arch"
+HOSTNAME_LABEL = "kubernetes.io/hostname"
+INSTANCE_TYPE_LABEL = "node.kubernetes.io/instance-type"
+SERVER_LABEL = "node-role.kubernetes.io/control-plane"
+NODE_POOL_LABEL = "karpenter.sh/nodepool"
 SERVICE_LABEL = "gpuyard.io/inference-service"
 POOL_LABEL = "gpuyard.io/pool"
 KIND_LABEL = "gpuyard.io/kind"
@@ -23,6 +28,7 @@ ALLOCATION_LABELS = {
     "dra": {ALLOCATION_LABEL: "dra", PLUGIN_SWITCH: "false", DRA_LABEL: "true"},
     "vfio": {ALLOCATION_LABEL: "vfio", "nvidia.com/gpu.workload.config": "vm-passthrough"},
 }
+KUBECTL_TAINT = re.compile(r"(?P<key>[^=:]+)(=(?P<value>[^:]*))?:(?P<effect>\w+)")
 
 _WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _WORD_RULE = "up to 63 letters, digits and inner '-', '_' or '.'"
@@ -49,7 +55,7 @@ class Taint(Model):
     def _from_kubectl_form(cls, given: Any) -> Any:
         if not isinstance(given, str):
             return given
-        if match := re.fullmatch(r"(?P<key>[^=:]+)(=(?P<value>[^:]*))?:(?P<effect>\w+)", given):
+        if match := KUBECTL_TAINT.fullmatch(given):
             return match.groupdict()
         raise Invalid("not a taint", "Write {key: team, value: research, effect: NoSchedule}")
 

@@ -8,11 +8,10 @@ from pydantic import TypeAdapter, ValidationError
 from gpuyard.cli.importing.draft import Blank, Draft, may_be_secret
 from gpuyard.cli.importing.variables import Given, Variables, unreadable
 from gpuyard.site.checks.pools import reserved_labels
-from gpuyard.site.labels import GPU_RESOURCE, LabelKey
+from gpuyard.site.labels import GPU_RESOURCE, KUBECTL_TAINT, LabelKey
 from gpuyard.site.pools import BARE_GPU_TAINT
 
 _KEY: TypeAdapter[str] = TypeAdapter(LabelKey)
-_TAINT = re.compile(r"(?P<key>[^=:]+)(=(?P<value>[^:]*))?:(?P<effect>\w+)")
 _GPU_WORD = re.compile(r"(?<!no[-_])(?<!non[-_])(?<![a-z])(gpu|nvidia|dgx)", re.IGNORECASE)
 
 
@@ -63,7 +62,7 @@ def host_taints(items: list[Given], variables: Variables) -> list[Any]:
 
 
 def _taint(text: str) -> object:
-    if match := _TAINT.fullmatch(text.strip()):
+    if match := KUBECTL_TAINT.fullmatch(text.strip()):
         return {key: value for key, value in match.groupdict().items() if value}
     return Blank("a taint that could not be read, as key=value:Effect")
 

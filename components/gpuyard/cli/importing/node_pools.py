@@ -9,10 +9,9 @@ from gpuyard.cli.importing.draft import NO_COUNTERPART, Blank, Draft, pruned
 from gpuyard.cli.importing.labels import allowed_labels, gpu_settings, is_gpu_taint
 from gpuyard.cli.importing.reading import as_list, as_map, as_whole, refusal
 from gpuyard.render.rendering import CONTROL_PLANE, FREE
-from gpuyard.site.labels import DRIVER_LABEL, POOL_LABEL
+from gpuyard.site.labels import ARCH_LABEL, DRIVER_LABEL, INSTANCE_TYPE_LABEL, POOL_LABEL
 
 _VERSIONS = ("karpenter.sh/v1", "karpenter.sh/v1beta1")
-_INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
@@ -101,7 +100,7 @@ def _pool(name: str, old_name: str, manifest: dict[str, Any], draft: Draft) -> d
 def _source(spec: dict[str, Any], node: dict[str, Any], labels: dict[str, Any], draft: Draft) -> dict[str, Any]:
     requirements = [_requirement(each) for each in as_list(node.pop("requirements", None))]
     # To Karpenter a label is a requirement too, and a site takes these two only in that form.
-    for key in [key for key in ("kubernetes.io/arch", "kubernetes.io/os") if key in labels]:
+    for key in [key for key in (ARCH_LABEL, "kubernetes.io/os") if key in labels]:
         requirements.append({"key": key, "operator": "In", "values": [labels.pop(key)]})
     types: dict[str, Any] = next(filter(_lists_types, requirements), {})
     disruption = pruned(as_map(spec.pop("disruption", None)))
@@ -145,7 +144,10 @@ def _requirement(given: Any) -> Any:
 
 def _lists_types(requirement: object) -> bool:
     given = as_map(requirement)
-    return given.keys() == {"key", "operator", "values"} and (given["key"], given["operator"]) == (_INSTANCE_TYPE, "In")
+    return given.keys() == {"key", "operator", "values"} and (given["key"], given["operator"]) == (
+        INSTANCE_TYPE_LABEL,
+        "In",
+    )
 
 
 def _taint(given: Any) -> Any:

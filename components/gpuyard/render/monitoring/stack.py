@@ -8,14 +8,14 @@ from gpuyard.render.monitoring.access import COMMUNITY_REPOSITORY, STACK_RELEASE
 from gpuyard.render.releases import Release, release, with_defaults
 from gpuyard.render.values import value_at
 from gpuyard.site import Finding, Mirror, MonitoringSettings
-from gpuyard.site.labels import POOL_LABEL
+from gpuyard.site.labels import INSTANCE_TYPE_LABEL, NODE_POOL_LABEL, POOL_LABEL
 
 # kube-state-metrics exports no label of a node unless it is named.
 NODE_LABELS = (
     POOL_LABEL,
     "karpenter.sh/initialized",
-    "karpenter.sh/nodepool",
-    "node.kubernetes.io/instance-type",
+    NODE_POOL_LABEL,
+    INSTANCE_TYPE_LABEL,
     "nvidia.com/gpu.present",
     "nvidia.com/mig.config.state",
 )

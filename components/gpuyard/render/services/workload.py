@@ -11,6 +11,7 @@ from gpuyard.render.services.supply import Supply
 from gpuyard.render.values import filled
 from gpuyard.site import FromSecret, NodePool, Probes, SecretRef, ServiceSettings
 from gpuyard.site.fields import seconds
+from gpuyard.site.labels import HOSTNAME_LABEL
 
 OWN_MOUNTS = {"shm": "/dev/shm", "tmp": "/tmp"}
 _PROBE_PERIOD = 10
@@ -69,7 +70,7 @@ def _pod(name: str, service: ServiceSettings, supply: Supply, pool: NodePool) ->
         shared = {"persistentVolumeClaim": {"claimName": f"{name}-{cache.storage_class}"}}
         volumes["models"] = shared if cache.storage_class else {"emptyDir": {"sizeLimit": cache.size}}
     spread = {
-        "topologyKey": "kubernetes.io/hostname",
+        "topologyKey": HOSTNAME_LABEL,
         "maxSkew": 1,
         "whenUnsatisfiable": "ScheduleAnyway",
         "labelSelector": {"matchLabels": selector(name)},

@@ -3,12 +3,21 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from gpuyard.site.findings import Finding, Place, suggest
-from gpuyard.site.labels import ALLOCATION_LABELS, DRA_LABEL, DRIVER_LABEL, GPU_RESOURCE, in_domain, kubelet_may_set
+from gpuyard.site.labels import (
+    ALLOCATION_LABELS,
+    ARCH_LABEL,
+    DRA_LABEL,
+    DRIVER_LABEL,
+    GPU_RESOURCE,
+    HOSTNAME_LABEL,
+    in_domain,
+    kubelet_may_set,
+)
 from gpuyard.site.model import Site
 from gpuyard.site.pools import NodePool
 from gpuyard.site.selection import Selection
 
-_SET_BY_KUBELET = ("kubernetes.io/hostname", "kubernetes.io/arch", "kubernetes.io/os")
+_SET_BY_KUBELET = (HOSTNAME_LABEL, ARCH_LABEL, "kubernetes.io/os")
 _RESOURCES = ("cpu", "memory", "ephemeral-storage", "pods", "nodes", GPU_RESOURCE)
 _MAKE_GPU_POOL = "Add `gpu: {}` to the pool, so that its nodes are tainted and their GPUs are verified"
 
@@ -69,7 +78,7 @@ def labels_and_taints(place: Place, pool: NodePool) -> Iterator[Finding]:
             reason = "nothing removes this taint, so Karpenter would never count the node as initialised"
             yield Finding((*place, "karpenter", "startupTaints"), reason, "Remove it from startupTaints", str(taint))
     for index, requirement in enumerate(pool.karpenter.requirements):
-        if _karpenter_owns(requirement.key) or requirement.key == "kubernetes.io/hostname":
+        if _karpenter_owns(requirement.key) or requirement.key == HOSTNAME_LABEL:
             at = (*place, "karpenter", "requirements", index, "key")
             yield Finding(at, "Karpenter allows no requirement on this label", "Remove it", requirement.key)
 
