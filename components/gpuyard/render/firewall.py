@@ -6,7 +6,7 @@ from ipaddress import ip_network
 from gpuyard.render.networks import covering, without_overlaps
 from gpuyard.site import Site
 from gpuyard.site.fields import Model
-from gpuyard.site.ports import INGRESS, Opening, openings
+from gpuyard.site.ports import Opening, ingress_openings, openings
 from gpuyard.site.rke2 import Role
 
 RULE_FILES = ("/etc/firewalld/policies/gpuyard-in.xml", "/etc/firewalld/policies/gpuyard-pods.xml")
@@ -29,8 +29,6 @@ class Firewall(Model):
 def firewall_of(site: Site, role: Role, pool: str | None) -> Firewall:
     rke2 = site.rke2
     assert rke2  # or there is no node
-    ingress = rke2.ingress
-    serves = not ingress or (ingress.controller != "none" and ingress.pool in (None, pool))
     provided = [provider.network.cidr for provider in site.machine_providers.values()]
     known = sorted([*site.hardening.node_networks, *provided])
     endpoint = [rke2.endpoint.address] if rke2.endpoint else []
@@ -41,9 +39,10 @@ def firewall_of(site: Site, role: Role, pool: str | None) -> Firewall:
         "servers": covering((host.address for host in servers if host.state != "lost"), provided),
     }
     version = ip_network(rke2.pod_cidr).version
+    # The host's own rules let our SSH in, and may keep others' out.
+    opened = [each for each in openings(role, site.cni) if each.purpose != "ssh"]
     return Firewall(
-        # The host's own rules let our SSH in, and may keep others' out.
-        openings=(*(each for each in openings(role, site.cni) if each.purpose != "ssh"), *(INGRESS if serves else ())),
+        openings=(*opened, *ingress_openings(rke2.ingress, pool)),
         inner=(rke2.pod_cidr, rke2.service_cidr),
         sets={
             source: _entries(each for each in networks if ip_network(each).version == version)

@@ -7,7 +7,7 @@ from typing import Any
 
 from gpuyard.site import Site
 from gpuyard.site.platforms import OpenStack
-from gpuyard.site.ports import INGRESS, Opening, openings
+from gpuyard.site.ports import Opening, ingress_openings, openings
 
 NODES = "nodes"
 
@@ -39,11 +39,11 @@ def security_groups(site: Site, provider: str, cloud: OpenStack) -> dict[str, li
     if not ours:
         return {}
     common = [each for each in openings("agent", site.cni) if each.purpose != "ssh"]
-    wanted = {NODES: common}
+    wanted, ingress = {NODES: common}, site.rke2.ingress if site.rke2 else None
     for name, machine in sorted(ours.items()):
         port = site.hosts[name].login(site.ssh).port if name in site.hosts else None
         own = [each for each in openings("agent" if machine.pool else "server", site.cni, port) if each not in common]
-        wanted.setdefault(security_group_of(machine.pool), []).extend([*own, *_ingress(site, machine.pool)])
+        wanted.setdefault(security_group_of(machine.pool), []).extend([*own, *ingress_openings(ingress, machine.pool)])
 
     others = {name: host.address for name, host in site.hosts.items() if name not in ours and host.state != "lost"}
     outside = {
@@ -66,11 +66,6 @@ def security_groups(site: Site, provider: str, cloud: OpenStack) -> dict[str, li
         )
         for group, listed in wanted.items()
     }
-
-
-def _ingress(site: Site, pool: str | None) -> tuple[Opening, ...]:
-    ingress = site.rke2.ingress if site.rke2 else None
-    return INGRESS if ingress is None or (ingress.controller != "none" and ingress.pool in (None, pool)) else ()
 
 
 def _fewest(addresses: Iterable[str], version: int) -> list[str]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from gpuyard.site.rke2 import API_PORT, SUPERVISOR_PORT, Role
+from gpuyard.site.rke2 import API_PORT, SUPERVISOR_PORT, Ingress, Role
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,14 @@ _BY_CNI = {
     ),
     "flannel": (Opening("vxlan", "udp", 4789, 4789), _WIREGUARD),
 }
-INGRESS = (Opening("http", "tcp", 80, 80, "clients"), Opening("https", "tcp", 443, 443, "clients"))
+_INGRESS = (Opening("http", "tcp", 80, 80, "clients"), Opening("https", "tcp", 443, 443, "clients"))
 
 
 def openings(role: Role, cni: str, ssh_port: int | None = None) -> tuple[Opening, ...]:
     ssh = Opening("ssh", "tcp", ssh_port or 22, ssh_port or 22, "clients")
     return (*(_SERVERS if role == "server" else ()), ssh, *_ALL, *_BY_CNI.get(cni, ()))
+
+
+def ingress_openings(ingress: Ingress | None, pool: str | None) -> tuple[Opening, ...]:
+    runs_there = ingress is None or (ingress.controller != "none" and ingress.pool in (None, pool))
+    return _INGRESS if runs_there else ()
