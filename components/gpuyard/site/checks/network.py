@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
 
-from gpuyard.site.findings import Finding, Place
+from gpuyard.site.checks.passthrough import rke2_configs
+from gpuyard.site.findings import Finding
 from gpuyard.site.model import Site
-from gpuyard.site.rke2 import API_PORT, Endpoint, Rke2, Rke2Override
+from gpuyard.site.rke2 import API_PORT, Endpoint, Rke2
 
 
 def addresses(site: Site) -> Iterator[Finding]:
@@ -99,13 +100,10 @@ def _overruled(site: Site, rke2: Rke2) -> Iterator[Finding]:
         "service-cluster-ip-range": ("rke2.serviceCidr", rke2.service_cidr),
         "cluster-cidr": ("rke2.podCidr", rke2.pod_cidr),
     }
-    owners: dict[Place, Rke2Override] = {("rke2",): rke2}
-    owners |= {("controlPlane", "rke2"): site.control_plane.rke2} if site.control_plane else {}
-    owners |= {("nodePools", name, "rke2"): pool.rke2 for name, pool in site.node_pools.items()}
-    owners |= {("hosts", name, "rke2"): host.rke2 for name, host in site.hosts.items()}
-    written = [(at, key, item) for at in owners for key, value in owners[at].config.items() for item in _items(value)]
+    configs = rke2_configs(site)
+    written = [(at, key, item) for at in configs for key, value in configs[at].items() for item in _items(value)]
     for owner, key, item in written:
-        place, name = (*owner, "config", key), key.removesuffix("+")
+        place, name = (*owner, key), key.removesuffix("+")
         flag, _, given = item.removeprefix("--").partition("=")
         address = site.hosts[str(owner[1])].address if owner[0] == "hosts" else None
         home, derived = (flags | {"node-ip": ("the host's address", address)}).get(flag, ("", ""))

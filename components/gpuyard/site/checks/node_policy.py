@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from gpuyard.site.authorities import authority_faults
+from gpuyard.site.checks.passthrough import rke2_configs
 from gpuyard.site.driver_proxy import lacks_proxy
 from gpuyard.site.findings import Finding, Place, suggest
 from gpuyard.site.model import Site
@@ -142,16 +143,10 @@ def without_nodes(site: Site) -> Iterator[Finding]:
 
 def _written(site: Site, key: str) -> Iterator[tuple[Place, Any]]:
     """Wherever a passthrough gives this key of RKE2's."""
-    owners: dict[Place, Any] = {
-        ("rke2",): site.rke2,
-        ("controlPlane", "rke2"): getattr(site.control_plane, "rke2", None),
-    }
-    owners |= {("nodePools", name, "rke2"): pool.rke2 for name, pool in site.node_pools.items()}
-    owners |= {("hosts", name, "rke2"): host.rke2 for name, host in site.hosts.items()}
-    for place, owner in owners.items():
+    for place, config in rke2_configs(site).items():
         for spelling in (key, f"{key}+"):
-            if owner and spelling in owner.config:
-                yield (*place, "config", spelling), owner.config[spelling]
+            if spelling in config:
+                yield (*place, spelling), config[spelling]
 
 
 def _words(value: object) -> list[str]:

@@ -7,7 +7,7 @@ from gpuyard.site import rke2_keys as known
 from gpuyard.site.fields import Passthrough, secret_name
 from gpuyard.site.findings import Finding, Place, closest, suggest
 from gpuyard.site.model import Site
-from gpuyard.site.rke2 import release_of
+from gpuyard.site.rke2 import Rke2Override, release_of
 from gpuyard.site.selection import Selection
 
 _TYPES = {"bool": "true or false", "int": "a whole number", "string": "text", "duration": "text", "list": "a list"}
@@ -34,6 +34,17 @@ _OWN_WAY = {
 }
 _ONE_NODES_OWN = ("advertise-address", "node-external-ip", "node-external-dns", "node-internal-dns")
 _KUBELET_FLAGS = {"register-with-taints": "node-taint", "node-labels": "node-label", "hostname-override": "node-name"}
+
+
+def rke2_configs(site: Site) -> dict[Place, Passthrough]:
+    """Every `rke2.config` of the site by its place, the widest first."""
+    owners: dict[Place, Rke2Override | None] = {
+        (): site.rke2,
+        ("controlPlane",): site.control_plane.rke2 if site.control_plane else None,
+        **{("nodePools", name): pool.rke2 for name, pool in site.node_pools.items()},
+        **{("hosts", name): host.rke2 for name, host in site.hosts.items()},
+    }
+    return {(*place, "rke2", "config"): owner.config for place, owner in owners.items() if owner}
 
 
 def rke2_keys(site: Site, selection: Selection, servers_unknown: bool) -> Iterator[Finding]:
