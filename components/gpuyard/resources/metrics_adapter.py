@@ -11,7 +11,7 @@ from gpuyard.resources.helm import helm_release
 from gpuyard.resources.run import After, Run, Secrets
 from gpuyard.site import Finding, Mirror, MonitoringSettings
 from gpuyard.site.checks.secrets import check_secrets
-from gpuyard.tasks.services import RequireAdapter
+from gpuyard.tasks.monitoring import RequireAdapter
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,12 +9,12 @@ from gpuyard.startup import collect_less
 from gpuyard.tasks.cluster import FetchKubeconfig, IdentifyCluster, ReclaimRelease, TakeCensus, TakeSnapshot
 from gpuyard.tasks.gpus import AwaitGpus, SurveyOperators, TendGpuClasses
 from gpuyard.tasks.machines import LockMachine, MakeDomain, MakeIdentity, ReleaseMachine
-from gpuyard.tasks.monitoring import RequirePrometheus
+from gpuyard.tasks.monitoring import RequireAdapter, RequirePrometheus
 from gpuyard.tasks.nodes import JoinNode, LeaveCluster
 from gpuyard.tasks.pools import AwaitNodePool, MarkNodes, RequireKarpenter, RetirePool
 from gpuyard.tasks.progress import Progress
 from gpuyard.tasks.protocol import TASK, UPSTREAM, Context, Outcome, Task, request_in
-from gpuyard.tasks.services import AwaitService, HandOverReplicas, RequireAdapter
+from gpuyard.tasks.services import AwaitService, HandOverReplicas
 from gpuyard.tasks.tokens import MakeTokens, RotateTokens
 from gpuyard.tasks.verdict import Verdict
 from gpuyard.waiting import Failure, redacted

@@ -1,7 +1,9 @@
-"""Whether a Prometheus that is someone else's can take our monitors and alerts."""
+"""Whether the cluster has what monitoring needs: someone else's Prometheus, and room for the metrics adapter."""
 
 from gpuyard.kube.api import Api, label_selector, qualified_name
+from gpuyard.kube.helm import release_owning
 from gpuyard.render.monitoring.access import MONITORING_API
+from gpuyard.render.monitoring.adapter import ADAPTER_RELEASE
 from gpuyard.tasks.protocol import Access, Context, Task
 from gpuyard.waiting import Failure
 
@@ -22,6 +24,28 @@ class RequirePrometheus(Task):
         api = self.access.open(context)
         if fault := _missing_crds(api) or _unselected(api, self.labels):
             raise Failure(fault)
+
+
+class RequireAdapter(Task):
+    """A cluster has room for one server of custom metrics."""
+
+    kind = "metrics-adapter"
+
+    access: Access
+    # The namespace that ours is to go in; None to use someone else's.
+    ours_in: str | None = None
+
+    def perform(self, context: Context) -> None:
+        found = self.access.open(context).get(
+            "/apis/apiregistration.k8s.io/v1/apiservices/v1beta1.custom.metrics.k8s.io"
+        )
+        if found is None and self.ours_in is None:
+            raise Failure("nothing serves custom metrics in this cluster. Use monitoring.adapter.mode: install.")
+        if found and self.ours_in and release_owning(found) != (self.ours_in, ADAPTER_RELEASE):
+            raise Failure(
+                "someone else serves custom metrics in this cluster. Give that adapter the rules that `gpuyard render` "
+                "prints, and use monitoring.adapter.mode: existing."
+            )
 
 
 def _missing_crds(api: Api) -> str | None:
