@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from gpuyard.host.first_boot import await_first_boot, require_free_address
 from gpuyard.host.libvirt import Domain
 from gpuyard.host.shell import open_shell
-from gpuyard.site import HostSsh, Libvirt, Machine, Ssh
+from gpuyard.site import HostSsh, Libvirt, Machine, Site
 from gpuyard.site.fields import seconds
 from gpuyard.site.machine_plan import HOST_KEYS
 from gpuyard.tasks.protocol import Context, Task
@@ -93,9 +93,11 @@ class ReleaseMachine(MachineTask):
                 Domain(shell, self.machine, context.secrets[self.host_key], context.report).remove()
 
 
-def on_its_hypervisor(machine: Machine, libvirt: Libvirt | None, shared: Ssh) -> Libvirt | None:
+def on_its_hypervisor(machine: Machine, site: Site) -> Libvirt | None:
     """With that one hypervisor, and its whole login."""
+    provider = site.machine_providers.get(machine.provider)
+    libvirt = provider.libvirt if provider else None
     login = libvirt.hypervisors.get(str(machine.hypervisor)) if libvirt else None
     if libvirt is None or login is None:
         return None
-    return libvirt.model_copy(update={"hypervisors": {machine.hypervisor: login.over(shared)}})
+    return libvirt.model_copy(update={"hypervisors": {machine.hypervisor: login.over(site.ssh)}})

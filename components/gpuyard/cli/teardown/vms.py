@@ -18,8 +18,7 @@ class Vms:
         self.machines = {name: each.machine for name, each in sorted(self._built.items()) if each.stage != "gone"}
         self._on_libvirt: dict[str, Libvirt] = {}
         for name, machine in self.machines.items():
-            provider = stack.site.machine_providers.get(machine.provider)
-            if libvirt := on_its_hypervisor(machine, provider.libvirt if provider else None, stack.site.ssh):
+            if libvirt := on_its_hypervisor(machine, stack.site):
                 self._on_libvirt[name] = libvirt
         # Only a teardown that has wiped every node gets that far, and it may have deleted some VMs since.
         self._begun = not any("deletedWith" in each for each in stack.resources if _is_a_vms(each))

@@ -43,8 +43,7 @@ class MachineSet:
         """The VMs that are no longer declared are deleted when the run ends, so it may end only after these."""
         site = self._site
         for name, machine in (site.machines.gone | site.machines.released).items():
-            provider = site.machine_providers.get(machine.provider)
-            libvirt = on_its_hypervisor(machine, provider.libvirt if provider else None, site.ssh)
+            libvirt = on_its_hypervisor(machine, site)
             task = ReleaseMachine(machine=machine, libvirt=libvirt)
             done = self._run.previous.machines[name].stage in ("released", "gone")
             secrets = None if done else named_by(task, self._secrets) | {task.host_key: self.host_keys[task.host_key]}
