@@ -8,6 +8,7 @@ from gpuyard.render.driver_values import carried_values
 from gpuyard.render.fingerprint import digest_of
 from gpuyard.render.merging import merge
 from gpuyard.render.modes import STOP_DRA_PLUGIN
+from gpuyard.render.operator import needs_our_release
 from gpuyard.render.scheduling import tolerations
 from gpuyard.render.values import given_value
 from gpuyard.site import Driver, Finding, Gpu, GpuOperatorSettings, Gpus, NodePool
@@ -55,8 +56,7 @@ def driver_faults(
         reason = f"NVIDIA's DRA driver needs the branch {_FIRST_FOR_DRA} or a later one"
         yield Finding((*place, "version"), reason, f"Use a version of {_FIRST_FOR_DRA}", version)
     if driver.source == "operator" and settings.mode != "install" and (driver.version or driver.modules != "auto"):
-        reason = f"this is set through the operator's release, and gpuOperator.mode is {settings.mode}"
-        yield Finding(place, reason, "Use mode: install, or have the operator's owner set it")
+        yield needs_our_release(place, settings)
     elif driver.source == "operator" and per_pool and not driver_version(driver, settings):
         reason = f"each pool has a driver of its own, and gpuyard does not know which {settings.version} comes with"
         yield Finding((*place, "version"), reason, "Give this pool a version too")

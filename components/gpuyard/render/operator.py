@@ -55,6 +55,11 @@ def nvidias_release(
     return release(name, namespace, chart, version, mirror, values)
 
 
+def needs_our_release(place: Place, settings: GpuOperatorSettings) -> Finding:
+    reason = f"this is set through the operator's release, and gpuOperator.mode is {settings.mode}"
+    return Finding(place, reason, "Use mode: install, or have the operator's owner set it")
+
+
 def installs_nfd(settings: GpuOperatorSettings) -> bool:
     return given_value(settings, "nfd", "enabled") is not False
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from gpuyard.render.allocation import allocation_faults, dra_device, passed_through
 from gpuyard.render.fingerprint import digest_of
 from gpuyard.render.mig_layouts import Cuts, cuts_of
+from gpuyard.render.operator import needs_our_release
 from gpuyard.render.values import given_value
 from gpuyard.site import Finding, Gpu, GpuOperatorSettings, Gpus, InstanceType, NodePool
 from gpuyard.site.fields import Model, Passthrough
@@ -146,8 +147,7 @@ def _pool_faults(
         return
     place = _place(name, next(iter(gpu.sharing)))
     if settings.mode != "install":
-        reason = f"this is set through the operator's release, and gpuOperator.mode is {settings.mode}"
-        yield Finding(place, reason, "Use mode: install, or have the operator's owner set it")
+        yield needs_our_release(place, settings)
     if gpu.allocation != "devicePlugin":
         yield from allocation_faults(_place(name, "allocation"), pool, gpu, cards)
     elif gpu.mps and len(gpu.sharing) > 1:

@@ -11,7 +11,7 @@ from gpuyard.render.monitoring.stack import namespace_labels, stack_release
 from gpuyard.render.sharing import hardware_of
 from gpuyard.resources.connection import ClusterConnection
 from gpuyard.resources.helm import helm_release
-from gpuyard.resources.node import Node
+from gpuyard.resources.node import Node, pools_and_cards
 from gpuyard.resources.objects import custom_resource, kubernetes_object, namespace_patch
 from gpuyard.resources.run import After, Run, Secrets
 from gpuyard.site import Finding, GpuOperatorSettings, InstanceType, Mirror, MonitoringSettings, NodePool
@@ -52,8 +52,7 @@ class GpuMonitoring(pulumi.ComponentResource):
         self.installed = ()
         if settings.mode != "none":
             self.installed = self._install() if settings.mode == "install" else self._require()
-            hosts = {name: (str(node.wanted.pool), node.wanted.gpus) for name, node in args.nodes.items()}
-            hardware = hardware_of(args.node_pools, hosts, args.instance_types)
+            hardware = hardware_of(args.node_pools, pools_and_cards(args.nodes), args.instance_types)
             for manifest in monitoring_manifests(settings, args.operator, args.node_pools, hardware):
                 options = args.cluster.options(self, self.installed)
                 if manifest["kind"] == "ConfigMap":

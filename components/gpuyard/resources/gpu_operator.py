@@ -19,7 +19,7 @@ from gpuyard.resources.connection import ClusterConnection
 from gpuyard.resources.dra import add_gpu_classes, name_stranded_services
 from gpuyard.resources.gpu_steps import GpuSteps
 from gpuyard.resources.helm import helm_release
-from gpuyard.resources.node import Node
+from gpuyard.resources.node import Node, pools_and_cards
 from gpuyard.resources.objects import custom_resource, kubernetes_object, namespace_patch
 from gpuyard.resources.run import After, Run, Secrets
 from gpuyard.site import Finding, GpuClass, GpuOperatorSettings, InstanceType, Mirror, NodePool
@@ -124,8 +124,7 @@ class GpuOperator(pulumi.ComponentResource):
     def _plan_gpus(self) -> None:
         args, previous = self._args, self._run.previous
         survey = previous.last_request(SurveyOperators, f"{self._label}/survey")
-        hosts = {name: (str(node.wanted.pool), node.wanted.gpus) for name, node in args.nodes.items()}
-        hardware = hardware_of(args.node_pools, hosts, args.instance_types)
+        hardware = hardware_of(args.node_pools, pools_and_cards(args.nodes), args.instance_types)
         self._live = previous.live_gpus(self._label)
         systems = {name: node.wanted.os for name, node in args.nodes.items() if node.wanted.os}
         self._plan = plan_gpus(args.node_pools, hardware, args.settings, args.gpu_classes, systems, self._live)
