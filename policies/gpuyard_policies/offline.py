@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from gpuyard.render.releases import MANAGED
 from gpuyard.render.rendering import Rendering
 from gpuyard.render.resource_types import COMMAND_TYPE, NODE_POOL_TYPE, POOL_TYPE, RELEASE_TYPE, object_type
 from gpuyard.render.scheduling import pool_summary
@@ -31,7 +32,7 @@ def _resources_of(rendering: Rendering) -> Iterator[Resource]:
         yield Resource(POOL_TYPE, name, pool_summary(name, pool, site.gpu_only))
     for release in rendering.releases:
         props = {"chart": release.chart, "version": release.version, "values": release.values}
-        yield Resource(RELEASE_TYPE, release.name, props | {"description": "Managed by gpuyard"})
+        yield Resource(RELEASE_TYPE, release.name, props | {"description": MANAGED})
     made = map(from_manifest, rendering.manifests)
     yield from (
         each for each in made if each.type == NODE_POOL_TYPE or each.kind in ("ConfigMap", "Deployment", "Service")

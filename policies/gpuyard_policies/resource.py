@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from gpuyard.render.nodes import WantedNode
+from gpuyard.render.operator import RELEASE_NAME
+from gpuyard.render.releases import MANAGED
 from gpuyard.render.resource_types import NODE_POOL_TYPE, POOL_TYPE
 from gpuyard.site.findings import Place
 from gpuyard.site.labels import POOL_LABEL, SERVICE_LABEL
@@ -58,7 +60,7 @@ class Resource:
             return ("nodePools", pool)
         if service := known(self.props, "metadata", "labels", SERVICE_LABEL):
             return ("inferenceServices", service)
-        if str(known(self.props, "description")).startswith("Managed by gpuyard") and self.name == "gpu-operator":
+        if str(known(self.props, "description")).startswith(MANAGED) and self.name == RELEASE_NAME:
             return ("gpuOperator",)
         name = known(self.props, "metadata", "name") or self.name
         return (

@@ -5,6 +5,9 @@ from typing import Any
 
 from gpuyard.site import Chart, Mirror, VersionedChart
 
+# Each of our releases has a description that starts so. The rules know ours by it.
+MANAGED = "Managed by gpuyard"
+
 
 @dataclass(frozen=True)
 class Release:

@@ -5,7 +5,7 @@ from importlib.metadata import version
 import pulumi
 from pulumi_kubernetes.helm import v3
 
-from gpuyard.render.releases import Release
+from gpuyard.render.releases import MANAGED, Release
 from gpuyard.render.resource_types import RELEASE_TYPE
 from gpuyard.resources.connection import ClusterConnection
 from gpuyard.resources.run import After, Run, Secrets
@@ -32,7 +32,7 @@ def helm_release(
     wait: bool = True,
 ) -> v3.Release:
     """One that this site left running under an earlier state is taken back."""
-    description, installed = f"Managed by gpuyard for {cluster.name}", run.previous.has(RELEASE_TYPE, name)
+    description, installed = f"{MANAGED} for {cluster.name}", run.previous.has(RELEASE_TYPE, name)
     reclaim = ReclaimRelease(
         access=cluster.access,
         namespace=release.namespace,

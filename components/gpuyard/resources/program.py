@@ -29,7 +29,7 @@ from gpuyard.resources.run import After, Run, Secrets
 from gpuyard.site import ExistingCluster, SecretRef, Site
 from gpuyard.site.checks.secrets import check_secrets
 from gpuyard.site.findings import errors_in
-from gpuyard.tasks.cluster import IdentifyCluster
+from gpuyard.tasks.cluster import IDENTIFY_NAME, IdentifyCluster
 
 
 def build_site(site: Site, secrets: Secrets) -> dict[str, object]:
@@ -204,5 +204,5 @@ def _existing(name: str, cluster: ExistingCluster, secrets: Secrets, run: Run) -
     else:
         connection = ClusterConnection(name, path=cluster.kubeconfig, context=cluster.context)
     identify = IdentifyCluster(access=connection.access)
-    connection.ready = (run.command("gpuyard/cluster", identify, None, secrets=connection.secrets),)
+    connection.ready = (run.command(IDENTIFY_NAME, identify, None, secrets=connection.secrets),)
     return connection

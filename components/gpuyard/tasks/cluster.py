@@ -14,6 +14,9 @@ from gpuyard.site.findings import some_of
 from gpuyard.tasks.protocol import Access, Context, Outcome, Task
 from gpuyard.waiting import Failure
 
+# The name of the Command that runs IdentifyCluster.
+IDENTIFY_NAME = "gpuyard/cluster"
+
 
 class FetchKubeconfig(Task):
     """Of the servers' own, the one that lasts longest."""

@@ -16,7 +16,7 @@ from gpuyard.render.resource_types import KARPENTER_TYPE, POOL_TYPE
 from gpuyard.render.rke2_config import endpoint_address
 from gpuyard.site import ExistingCluster, HostSsh, SecretRef
 from gpuyard.site.findings import some_of
-from gpuyard.tasks.cluster import IdentifyCluster
+from gpuyard.tasks.cluster import IDENTIFY_NAME, IdentifyCluster
 from gpuyard.tasks.pools import RetirePool
 from gpuyard.tasks.protocol import KUBECONFIG_SECRET, Access, Context, Outcome
 from gpuyard.waiting import Failure
@@ -131,7 +131,7 @@ def _leave_their_cluster(
     given, history = cluster.kubeconfig, stack.history
     access = Access(context=cluster.context, path=None if isinstance(given, SecretRef) else given)
     secrets = {KUBECONFIG_SECRET: stack.secrets[given.secret]} if isinstance(given, SecretRef) else {}
-    context = Context(secrets, [], Outcome.read(history.printed(IdentifyCluster, "gpuyard/cluster")), stack.report)
+    context = Context(secrets, [], Outcome.read(history.printed(IdentifyCluster, IDENTIFY_NAME)), stack.report)
     IdentifyCluster(access=access).perform(context)
     _retire(access, context, pools)
     api, nodes = access.open(context), history.members | stack.rendering.nodes
