@@ -14,7 +14,7 @@ from gpuyard.site.gpu_catalog import GPU_MODELS
 from gpuyard.site.mig import fits, named_layouts
 from support.sites import SHARED, edited, findings, needs_shared, rendered
 
-GPU, MIG, PLUGIN = "nvidia.com/gpu", "nvidia.com/mig.config", "nvidia.com/device-plugin.config"
+MIG, PLUGIN = "nvidia.com/mig.config", "nvidia.com/device-plugin.config"
 CARDS = {"whole": ("h100-80gb", 8), "cut": ("a100-80gb", 2), "turns": ("l4", 1)}
 SITE = {
     "name": "shared",

@@ -31,7 +31,7 @@ def describe_cluster(nodes: list[Node], draft: Draft) -> None:
             if not any(key in server.config for server in servers):
                 draft.skip(variable, "only servers take this key, and it reaches none of them")
     ssh = _take_common([node.ssh for node in nodes], never=("address",))
-    rke2 = _rke2(nodes, servers, draft) | _shared_config(nodes)
+    rke2 = _rke2(nodes, servers) | _shared_config(nodes)
     control_plane = {
         "hosts": {"names": [node.name for node in servers] or Blank("the servers, as a list of 1, 3 or 5 hosts")},
         "rke2": _shared_config(servers),
@@ -65,7 +65,7 @@ def _shared_config(nodes: list[Node]) -> dict[str, Any]:
     return pruned({"config": _take_common([node.config for node in nodes], never=_ONE_NODES_OWN)})
 
 
-def _rke2(nodes: list[Node], servers: list[Node], draft: Draft) -> dict[str, Any]:
+def _rke2(nodes: list[Node], servers: list[Node]) -> dict[str, Any]:
     def agreed(key: str) -> Any:
         """The servers decide; agents often hold only the token or the address that they join with."""
         for voters in (servers, nodes) if key != "version" else (nodes,):
