@@ -28,9 +28,8 @@ def _is_gpu(resource: str) -> bool:
 
 def _terms(pod: Pod) -> list[list[Any]]:
     """A node must meet all the requirements of one of them."""
-    selector = entries(pod.spec.get("nodeSelector")) | (
-        {HOSTNAME_LABEL: name} if (name := pod.spec.get("nodeName")) else {}
-    )
+    named = {HOSTNAME_LABEL: name} if (name := pod.spec.get("nodeName")) else {}
+    selector = entries(pod.spec.get("nodeSelector")) | named
     always = [{"key": key, "operator": "In", "values": [text(value)]} for key, value in selector.items()]
     return [[*always, *items(at(term, "matchExpressions"))] for term in items(at(pod.spec, *_AFFINITY))] or [always]
 

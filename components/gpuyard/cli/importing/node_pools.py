@@ -144,10 +144,8 @@ def _requirement(given: Any) -> Any:
 
 def _lists_types(requirement: object) -> bool:
     given = as_map(requirement)
-    return given.keys() == {"key", "operator", "values"} and (given["key"], given["operator"]) == (
-        INSTANCE_TYPE_LABEL,
-        "In",
-    )
+    whole = given.keys() == {"key", "operator", "values"}
+    return whole and (given["key"], given["operator"]) == (INSTANCE_TYPE_LABEL, "In")
 
 
 def _taint(given: Any) -> Any:
