@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from difflib import SequenceMatcher
 
 from gpuyard.site.fields import Passthrough
-from gpuyard.site.findings import Finding, Place, closest
+from gpuyard.site.findings import Finding, Place, closest, suggest
 
 _OPERAND = "args enabled env hostNetwork image imagePullPolicy imagePullSecrets repository resources version"
 # The operator's chart from v25.10 to v26.7. What lies in a section without keys is not looked into.
@@ -94,4 +94,4 @@ def _remedy(key: str, keys: Collection[str]) -> str:
         return "Nest the keys, as in {mig: {strategy: mixed}}"
     if key == "gpu-operator":
         return "Move what is under it up one level: only a parent chart needs this key"
-    return f"Use {match}, if that is what you meant" if (match := closest(key, keys)) else f"Remove it; {_LOOK_IT_UP}"
+    return suggest(key, keys, f"Remove it; {_LOOK_IT_UP}")
