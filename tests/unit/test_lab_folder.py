@@ -1,5 +1,7 @@
 """A lab removes its own folder, and no other."""
 
+import os
+
 import pytest
 
 from gpuyard.lab.build import empty_lab
@@ -33,3 +35,10 @@ def test_neither_a_killed_lab_nor_one_that_could_not_start_is_in_the_way(tmp_pat
     (folder := tmp_path / "lab").mkdir()
     (folder / "sandbox").write_text(f"{2**30} 1")
     assert [refusal(folder), refusal(folder)] == ["cannot make the lab's namespaces"] * 2
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="it is about sudo")
+def test_root_leaves_no_folder_of_its_own_in_a_users_project(tmp_path):
+    os.chown(tmp_path, 1000, 1000)
+    refusal(tmp_path / ".gpuyard/lab")
+    assert (tmp_path / ".gpuyard").stat().st_uid == 1000

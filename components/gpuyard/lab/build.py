@@ -1,11 +1,12 @@
 """Builds the twin of a site: its mirrors, hosts and surroundings. The cluster is left to `pulumi up`."""
 
+import os
 import re
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,8 @@ def empty_lab(folder: Path, project: Path, tools: Tools, with_hosts: bool = Fals
         raise Failure(
             f"{folder} is there already, and is no lab. Name a new folder: a lab removes its own when it ends."
         )
-    folder.mkdir(mode=0o700, parents=True)
+    _make_parents(folder)
+    folder.mkdir(mode=0o700)
     try:
         lab = Lab(folder, Sandbox.start(folder / "sandbox", with_hosts))
     except BaseException:
@@ -63,6 +65,15 @@ def empty_lab(folder: Path, project: Path, tools: Tools, with_hosts: bool = Fals
             lab.sandbox.keep()
         else:
             lab.remove()
+
+
+def _make_parents(folder: Path) -> None:
+    """They outlast the lab, and after a run with sudo the user's own `up` must still write to .gpuyard."""
+    for parent in (each for each in reversed(folder.parents) if not each.exists()):
+        parent.mkdir(exist_ok=True)
+        above = parent.parent.stat()
+        with suppress(OSError):  # only root can, or needs to
+            os.chown(parent, above.st_uid, above.st_gid)
 
 
 @contextmanager
