@@ -13,9 +13,10 @@ from pathlib import Path
 from gpuyard.lab.cache import run_quietly
 from gpuyard.lab.driver_files import Files, library, module_line, saying, standin
 from gpuyard.lab.tools import SCRIPTS
+from gpuyard.site.drivers import Driver, satisfies
 
-DRIVERS = ("580.95.05", "580.126.20", "590.48.01")
-_TOOLKITS = ("1.20.0", "1.21.0")
+_DRIVERS = ("580.95.05", "580.126.20", "590.48.01")
+_TOOLKITS = ("1.20.0-1", "1.21.0-1")
 _UNITS = "usr/lib/systemd/system"
 
 
@@ -33,13 +34,23 @@ class Package:
         return "".join(f"{key}: {value}\n" for key, value in fields.items())
 
 
-def write_nvidia_mirror(mirror: Path) -> None:
+def versions_for(wanted: Sequence[Driver]) -> tuple[list[str], list[str]]:
+    """Of the driver and of the toolkit: the lab's own, and any other that a site asks for."""
+    asked = {each.version for each in wanted if each.version}
+    lacking = (version for version in asked if not any(satisfies(each, version) for each in _DRIVERS))
+    drivers = {version + ".0" * (2 - version.count(".")) for version in lacking}
+    toolkits = {each.toolkit_version + "-1" * ("-" not in each.toolkit_version) for each in wanted}
+    return sorted({*_DRIVERS, *drivers}), sorted({*_TOOLKITS, *toolkits})
+
+
+def write_nvidia_mirror(mirror: Path, wanted: Sequence[Driver] = ()) -> None:
+    drivers, toolkits = versions_for(wanted)
     cuda = [mirror / "cuda/debian12" / arch for arch in ("x86_64", "sbsa")]
     toolkit = [mirror / "libnvidia-container/stable/deb" / arch for arch in ("amd64", "arm64")]
     for folder in cuda:
-        write_repository(folder, [package for version in DRIVERS for package in _driver(version)])
+        write_repository(folder, [package for version in drivers for package in _driver(version)])
     for folder in toolkit:
-        write_repository(folder, [package for version in _TOOLKITS for package in _toolkit(version)])
+        write_repository(folder, [package for version in toolkits for package in _toolkit(version)])
     key = mirror / "libnvidia-container/gpgkey"
     with tempfile.TemporaryDirectory() as home:
         # In a PID namespace, gpg's agent ends with the script.
@@ -74,8 +85,8 @@ def _driver(version: str) -> Iterator[Package]:
     yield Package("libnvidia-nscq", full)
 
 
-def _toolkit(version: str) -> Iterator[Package]:
-    full = f"{version}-1"
+def _toolkit(full: str) -> Iterator[Package]:
+    version = full.partition("-")[0]
     needs = {"Depends": f"nvidia-container-toolkit-base (= {full}), libnvidia-container-tools (= {full})"}
     yield Package("nvidia-container-toolkit", full, relations=needs)
     ctk = {"usr/bin/nvidia-ctk": saying(f"NVIDIA Container Toolkit CLI version {version}")}

@@ -92,6 +92,9 @@ def twin_of(
     with empty_lab(folder, project, tools, with_hosts, keep) as lab:
         for site in sites:
             _write_mirrors(folder / "mirror", site, tools, _BRIDGE if with_hosts else "127.0.0.1")
+        drivers = (pool.gpu.driver for site in sites for pool in site.node_pools.values() if pool.gpu)
+        if packaged := [driver for driver in drivers if driver.source == "packages"]:
+            write_nvidia_mirror(folder / "mirror/nvidia", packaged)
         (folder / "hardware").mkdir()
         write_hardware(folder / "hardware", renderings)
         balanced = _place_endpoints(lab, sites) if with_hosts else []
@@ -140,9 +143,6 @@ def _place_endpoints(lab: Lab, sites: Sequence[Site]) -> list[str]:
 def _write_mirrors(mirror: Path, site: Site, tools: Tools, controllers: str) -> None:
     write_operator_chart(mirror / "charts", site.operator.version)
     write_dra_chart(mirror / "charts", site.operator.dra.version)
-    packages = any(pool.gpu and pool.gpu.driver.source == "packages" for pool in site.node_pools.values())
-    if packages and not (mirror / "nvidia").exists():
-        write_nvidia_mirror(mirror / "nvidia")
     if (chart := site.karpenter.chart) and chart.name and chart.version:
         write_karpenter_chart(mirror / "charts", chart.name, chart.version, tools.karpenter_crds)
     write_monitoring_charts(mirror / "charts", site.monitoring, controllers)
