@@ -1,12 +1,16 @@
 """What a rehearsal runs, and how it judges what it saw."""
 
+import json
 import random
+from types import SimpleNamespace
 
 import pytest
 
 from gpuyard.lab.apt_repositories import versions_for
 from gpuyard.lab.overlay import self_contained
+from gpuyard.lab.rehearsal.placement import _placement
 from gpuyard.lab.rehearsal.sample import sampled, size_of
+from gpuyard.lab.rehearsal.submit import Submitted, submit
 from gpuyard.lab.rehearsal.watch import compared
 from gpuyard.site.drivers import Driver
 from gpuyard.site.findings import errors_in
@@ -116,6 +120,36 @@ def test_a_sample_keeps_each_kind_of_change(seed):
 def test_what_was_seen_is_held_against_the_plan(actions, certain, seen, agrees):
     disruption = {"waves": [[{"name": "gpu-01", "actions": actions, "certain": certain}]], "sideEffects": []}
     assert [row.agrees for row in compared(disruption, {"gpu-01": seen})] == [agrees]
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "nodes", "status"),
+    [
+        ("ReplicaSet", {"replicas": 2}, ["gpu-01", "gpu-01"], "placed"),
+        ("ReplicaSet", {"replicas": 4}, ["gpu-01", "gpu-01"], "refused"),
+        ("ReplicaSet", {"replicas": 1}, [], "refused"),
+        ("ReplicaSet", {"replicas": 1}, ["gpu-99"], "pending"),
+        ("CronJob", {"jobTemplate": {"spec": {"parallelism": 2}}}, ["gpu-01"], "refused"),
+    ],
+)
+def test_a_workload_is_placed_only_if_all_its_pods_have_nodes(kind, spec, nodes, status):
+    workload = {"kind": kind, "metadata": {"uid": "w"}, "spec": spec}
+    pod = {"kind": "Pod", "metadata": {"uid": "p", "ownerReferences": [{"uid": "w"}]}, "status": {"phase": "Pending"}}
+    quota = {"kind": "Event", "metadata": {}, "reason": "FailedCreate", "involvedObject": {"uid": "w"}, "message": "no"}
+    pods = [pod | {"spec": {"nodeName": node}} for node in nodes]
+    objects = [{"kind": "Node", "metadata": {"name": "gpu-01"}}, quota, *pods]
+    assert _placement(Submitted("it", workload), objects).status == status
+
+
+def test_a_cron_job_that_is_given_twice_runs_once():
+    calls, job = [], {"kind": "CronJob", "metadata": {"name": "nightly", "namespace": "ml"}}
+
+    def run(*command, **_):
+        calls.append(command)
+        return SimpleNamespace(returncode=0, stdout=json.dumps(job), stderr="")
+
+    submit(SimpleNamespace(run=run), [job, job])
+    assert sum("nightly-now" in each for each in calls) == 1
 
 
 @pytest.mark.parametrize(

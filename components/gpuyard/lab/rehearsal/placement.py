@@ -41,7 +41,7 @@ def placements(lab: Lab, submitted: Sequence[Submitted]) -> list[Placement]:
         found = [_placement(each, objects) for each in submitted if not each.stored or each.stored["kind"] in WORKLOADS]
         now, state = time.monotonic(), (found, _node_names(objects))
         changed = changed if state == last else now
-        waiting = any(each.status in ("pending", "no pods") for each in found)
+        waiting = any(each.status in ("pending", "no pods") or (each.nodes and not each.ok) for each in found)
         if now - changed > (_QUIET_SECONDS if waiting else 2) or now - began > _MOST_SECONDS:
             return sorted(found, key=lambda each: each.workload)
         last = state
@@ -56,13 +56,26 @@ def _placement(submitted: Submitted, objects: list[Object]) -> Placement:
     family = _descendants(submitted.stored["metadata"]["uid"], objects)
     pods = [each for each in objects if each["kind"] == "Pod" and each["metadata"]["uid"] in family]
     names = _node_names(objects)
-    nodes = sorted(names.get(node, node) for each in pods if (node := each["spec"].get("nodeName")))
-    if waiting := [each for each in pods if not each["spec"].get("nodeName")]:
+    nodes = sorted(node for each in pods if (node := _node_of(each, names)))
+    if waiting := [each for each in pods if not _node_of(each, names)]:
         why = (reason for each in waiting for reason in _why_pending(each, objects))
         return Placement(submitted.name, "pending", nodes, len(waiting), list(dict.fromkeys(why)))
-    if not pods and (refusals := _events(objects, family, "FailedCreate")):
-        return Placement(submitted.name, "refused", why=[refusals[0]["message"]])
+    # A refusal may have passed, as when a quota had yet to be counted.
+    if len(pods) < _pods_wanted(submitted.stored) and (refusals := _events(objects, family, "FailedCreate")):
+        return Placement(submitted.name, "refused", nodes, why=[refusals[0]["message"]])
     return Placement(submitted.name, "placed" if pods else "no pods", nodes)
+
+
+def _node_of(pod: Object, names: dict[str, str]) -> str | None:
+    """A manifest may name a node that is not there; a pod that has run may outlast its own."""
+    node = pod["spec"].get("nodeName")
+    return names.get(node, None if pod["status"].get("phase") == "Pending" else node)
+
+
+def _pods_wanted(workload: Object) -> int:
+    """At the least."""
+    spec = workload["spec"].get("jobTemplate", workload)["spec"]
+    return int(spec.get("replicas", spec.get("completions", spec.get("parallelism", 1))))
 
 
 def short_name(node: Object) -> str:
@@ -84,6 +97,8 @@ def _descendants(uid: str, objects: list[Object]) -> set[str]:
 
 
 def _why_pending(pod: Object, objects: list[Object]) -> list[str]:
+    if node := pod["spec"].get("nodeName"):
+        return [f"there is no node {node}"]
     conditions = (each for each in pod["status"].get("conditions", ()) if each["type"] == "PodScheduled")
     why = [f"scheduler: {_NO_WAY_OUT.sub('', each.get('message', ''))}" for each in conditions]
     events = _events(objects, {pod["metadata"]["uid"]}, "FailedScheduling")

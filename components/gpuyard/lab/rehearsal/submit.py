@@ -33,8 +33,8 @@ def submit(lab: Lab, manifests: Sequence[Mapping[str, Any]]) -> list[Submitted]:
     for each in _surroundings(ordered):
         _kubectl(lab, "create", each)  # it may be there
     results += [_store(lab, each) for each in ordered[len(first) :]]
-    for stored in (each.stored for each in results if each.stored and each.stored["kind"] == "CronJob"):
-        name, namespace = stored["metadata"]["name"], stored["metadata"]["namespace"]
+    scheduled = (each.stored["metadata"] for each in results if each.stored and each.stored["kind"] == "CronJob")
+    for name, namespace in sorted({(each["name"], each["namespace"]) for each in scheduled}):
         lab.run("kubectl", "create", "job", f"--from=cronjob/{name}", f"--namespace={namespace}", f"{name}-now")
     return results
 
