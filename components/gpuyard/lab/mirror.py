@@ -5,7 +5,7 @@ import io
 import json
 import tarfile
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from gpuyard.lab.cache import run_quietly
@@ -37,15 +37,6 @@ def write_rke2_release(mirror: Path, version: str) -> None:
         _write_archive(tarball, files)
         digest = hashlib.sha256(tarball.read_bytes()).hexdigest()
         tarball.with_name(f"sha256sum-{arch}.txt").write_text(f"{digest}  {tarball.name}\n")
-
-
-def write_image_archives(release: Path, names: Iterable[str]) -> None:
-    """They hold no image, since no pod runs."""
-    for name in names:
-        (release / name).write_text(name)
-        arch = name.removesuffix(".tar.zst").rpartition("-")[2]
-        with (release / f"sha256sum-{arch}.txt").open("a") as checksums:
-            checksums.write(f"{hashlib.sha256(name.encode()).hexdigest()}  {name}\n")
 
 
 def write_operator_chart(mirror: Path, version: str) -> None:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gpuyard.lab.cloud import CHART, NODE_CLASS, NODE_CLASS_REF
+from gpuyard.lab.driver_files import PREINSTALLED
 
 Document = dict[str, Any]
 
-# Of the kubeconfig of a cluster that the lab's own hosts run.
+# Of the kubeconfig of a cluster that the lab's own hosts run, and of any in a rehearsal.
 CONTEXT = "lab"
 _PLATFORM = "gpuyard.lab.platform.LabPlatform"
 _CHARTS = ("gpuOperator.chart", "gpuOperator.dra.chart", "monitoring.chart", "monitoring.adapter.chart")
@@ -21,6 +22,8 @@ _VMS = "containers, on the lab's platform"
 _CLOUD = "Karpenter's kwok cloud"
 _DEBIAN = "every host runs Debian 12"
 _OURS = "the lab has nobody else's, so it installs its own"
+_HOSTS = "the lab's hosts have one interface, and no SELinux"
+_DRIVER = f"the lab's hosts come with {PREINSTALLED}"
 
 
 @dataclass
@@ -57,15 +60,14 @@ def overlaid(site: Document) -> Document:
 def self_contained(site: Document) -> Overlay:
     """The same, and needing nothing of anyone else's: no cloud, no operator, and no other system."""
     overlay = _overlay(site)
+    overlay.put("existingCluster.context", CONTEXT, _LOGINS)
     for place in _CHARTS:
         overlay.put(place, None, _MIRRORS)
     _on_kwok(overlay)
-    for place in ("hosts.*", *_GROUPS):
-        if set(overlay.values(f"{place}.os")) - {"debian-12"}:
-            overlay.put(f"{place}.os", None, _DEBIAN)
+    _on_our_hosts(overlay)
     for part in ("gpuOperator", "monitoring", "monitoring.adapter"):
         if overlay.values(f"{part}.mode") == ["existing"]:
-            for key, value in {"mode": "install", "prometheusUrl": None}.items():
+            for key, value in {"mode": "install", "prometheusUrl": None, "labels": None}.items():
                 overlay.put(f"{part}.{key}", value, _OURS)
     return overlay
 
@@ -88,6 +90,18 @@ def _overlay(site: Document) -> Overlay:
         overlay.put(f"machineProviders.*.{key}", None, _VMS)
     overlay.put("machineProviders.*.custom", {"platform": _PLATFORM}, _VMS)
     return overlay
+
+
+def _on_our_hosts(overlay: Overlay) -> None:
+    for place in ("hosts.*", *_GROUPS):
+        if set(overlay.values(f"{place}.os")) - {"debian-12"}:
+            overlay.put(f"{place}.os", None, _DEBIAN)
+    if overlay.values("hardening.selinux"):
+        overlay.put("hardening.selinux", "auto", _HOSTS)
+    overlay.put("rke2.endpoint.vip.interface", None, _HOSTS)
+    for pool in overlay.site.get("nodePools") or ():
+        if overlay.values(f"nodePools.{pool}.gpu.driver.source") == ["preinstalled"]:
+            overlay.put(f"nodePools.{pool}.gpu.driver.version", None, _DRIVER)
 
 
 def _on_kwok(overlay: Overlay) -> None:

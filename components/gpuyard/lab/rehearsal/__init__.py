@@ -10,6 +10,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from subprocess import TimeoutExpired
 
 from gpuyard.cli.new_project import TEMPLATE
 from gpuyard.lab.build import sound, twin_of
@@ -52,7 +53,7 @@ def run(asked: Rehearsal) -> int:
     with _progress_on_stderr() if asked.as_json else nullcontext():
         try:
             _rehearse(asked, folder, report)
-        except (Failure, SiteError) as error:
+        except (Failure, SiteError, OSError, TimeoutExpired) as error:
             report.error = str(error)
         if asked.keep and Lab.find(folder):
             option = f" --folder {asked.folder}" if asked.folder else ""
