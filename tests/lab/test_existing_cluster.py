@@ -120,9 +120,11 @@ def test_pools_leave_through_state_absent_and_may_then_be_deleted(lab):
     must(up(lab))
 
 
-def test_a_context_that_leads_to_another_cluster_is_refused_and_teardown_can_spare_karpenter(lab):
+def test_a_new_name_or_a_context_of_another_cluster_is_refused_and_teardown_can_spare_karpenter(lab):
     configure(lab, {})
     must(up(lab))
+    configure(lab, {"name": "renamed"})
+    assert f"the cluster is live as {SITE['name']}" in must_fail(up(lab))
     exported = lab.run("pulumi", "stack", "export").stdout
     ours = lab.get("namespace", "kube-system")["metadata"]["uid"]
     lab.run("pulumi", "stack", "import", stdin=exported.replace(ours, "the-earlier-cluster"))

@@ -1,13 +1,16 @@
 """The whole program under Pulumi's mocks does what `check`, `render` and `plan` say of a site."""
 
+import pulumi
 import pytest
 
+from gpuyard.change.warnings import karpenter_replaces, operator_restarts
 from gpuyard.cli.teardown import stop_retaining
+from gpuyard.site.findings import dotted
 from gpuyard.tasks.nodes import JoinNode
 from gpuyard.tasks.protocol import REQUEST, TASK
 from support.checking import check, written
 from support.platforms import stack_on
-from support.sites import EXTENSION, edited, local, rendered
+from support.sites import EXTENSION, edited, local, rendered, stack
 
 PRIVATE = {"hardening.firewall": "manage", "proxy.url": "http://proxy.example.com:3128"}
 
@@ -62,3 +65,35 @@ def test_a_teardown_that_spares_karpenter_spares_nothing_else(mocked):
         (state[urn].type.rpartition(":")[2], state[urn].name) for urn in retained if retained[urn].get("retainOnDelete")
     ]
     assert sorted(left) == [("KWOKNodeClass", "default"), ("NodePool", "burst"), ("Release", "karpenter")]
+
+
+def offline_findings(folder, old, new):
+    report = check(written(folder / "new.yaml", new), "--previous", written(folder / "old.yaml", old)).report
+    return {(each["place"], each["reason"]) for each in report["findings"]}
+
+
+def test_a_site_without_hosts_keeps_its_name_too(mocked, tmp_path):
+    old, new = stack("managed"), stack("managed", {"name": "other"})
+    reason = f"the cluster is live as {old['name']}, and all that the site has installed in it would be replaced"
+    mocked.up(old).up(old)
+    with pytest.raises(pulumi.RunError, match=reason):
+        mocked.up(new)
+    assert ("name", reason) in offline_findings(tmp_path, old, new)
+
+
+@pytest.mark.parametrize(
+    ("edits", "warnings"),
+    [
+        ({}, []),
+        ({"gpuOperator.values.toolkit.version": "v1.18.0"}, [operator_restarts()]),
+        ({"nodePools.burst.labels": {"team": "vision"}}, [karpenter_replaces("burst")]),
+    ],
+)
+def test_a_check_foresees_what_the_operator_and_karpenter_will_disturb_as_a_preview_does(
+    mocked, tmp_path, edits, warnings
+):
+    mocked.up(local()).up(local(edits))
+    offline = offline_findings(tmp_path, local(), local(edits))
+    for each in (operator_restarts(), karpenter_replaces("burst")):
+        assert (str(each) in mocked.warnings) == (each in warnings)
+        assert ((dotted(each.place), each.reason) in offline) == (each in warnings)

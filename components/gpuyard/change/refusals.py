@@ -33,6 +33,13 @@ def refuse_pool_changes(sources: Mapping[str, str], pools: Mapping[str, NodePool
             yield Finding(("nodePools", name), reason, remedy)
 
 
+def refuse_new_name(live: str | None, name: str) -> Iterator[Finding]:
+    """Of a site without nodes of ours, which would say so themselves. The provider knows its cluster by that name."""
+    if live not in (None, name):
+        reason = f"the cluster is live as {live}, and all that the site has installed in it would be replaced"
+        yield Finding(("name",), reason, _UNDO, name)
+
+
 def refuse_version_changes(
     members: Mapping[str, WantedNode], wanted: Mapping[str, WantedNode], unfinished: bool
 ) -> Iterator[Finding]:

@@ -6,7 +6,9 @@ from typing import Any
 from gpuyard.render.fingerprint import fingerprint
 from gpuyard.render.modes import VALIDATOR_FOR_DRA
 from gpuyard.render.nodes import WantedNode
+from gpuyard.render.operator import RELEASE_NAME
 from gpuyard.render.releases import Release
+from gpuyard.render.rendering import Rendering
 from gpuyard.site import Finding
 from gpuyard.site.findings import some_of
 
@@ -35,6 +37,22 @@ def operator_restarts() -> Finding:
 def karpenter_replaces(pool: str) -> Finding:
     reason = "the NodePool's template changes, so Karpenter may replace the pool's nodes, within its budgets"
     return Finding(("nodePools", pool), reason, WHEN, severity="warning")
+
+
+def restarts_by_others(old: Rendering, new: Rendering) -> Iterator[Finding]:
+    """Offline. The components find the same from the fingerprints in their state."""
+    before, after = _fingerprints(old), _fingerprints(new)
+    yield from (warning for warning, mark in after.items() if before.get(warning, mark) != mark)
+
+
+def _fingerprints(rendering: Rendering) -> dict[Finding, str]:
+    version = rendering.site.operator.version
+    operators = (each for each in rendering.releases if each.name == RELEASE_NAME)
+    pools = (each for each in rendering.manifests if each["kind"] == "NodePool")
+    return {
+        **{operator_restarts(): operator_fingerprint(version, each) for each in operators},
+        **{karpenter_replaces(each["metadata"]["name"]): template_fingerprint(each) for each in pools},
+    }
 
 
 def evicting_taints(

@@ -9,9 +9,10 @@ from pathlib import Path
 from gpuyard.change.gpus import judge_gpus
 from gpuyard.change.notices import notices
 from gpuyard.change.plan import plan_change
-from gpuyard.change.refusals import refuse_pool_changes
+from gpuyard.change.refusals import refuse_new_name, refuse_pool_changes
 from gpuyard.change.releases import left_running
 from gpuyard.change.services import refuse_service_changes
+from gpuyard.change.warnings import restarts_by_others
 from gpuyard.cli.manifests import read_manifests
 from gpuyard.render.gpu_plan import LiveGpus
 from gpuyard.render.offline import missing_archives
@@ -129,10 +130,12 @@ def review_change(name: str, previous: str, manifest_paths: Sequence[Path] = ())
     services = {key: each.footprint for key, each in old.rendering.services.items() if each.footprint}
     findings += refuse_service_changes(services, live.layouts, rendering, plan)
     findings += refuse_pool_changes(live_pools, site.node_pools)
+    findings += refuse_new_name(None if members else old.rendering.site.name, site.name)
     findings += left_running({each.name: each.namespace for each in old.rendering.releases}, rendering.releases)
     if errors_in(findings):
         return replace(review, rendering=None, findings=findings)
-    return replace(review, rendering=rendering, findings=[*findings, *notices(plan)])
+    findings += [*notices(plan), *restarts_by_others(old.rendering, rendering)]
+    return replace(review, rendering=rendering, findings=findings)
 
 
 def _missing_paths(site: Site, project: Path) -> Iterator[Finding]:

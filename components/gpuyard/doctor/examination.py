@@ -23,11 +23,10 @@ from gpuyard.render.scheduling import node_selector
 from gpuyard.render.sharing import EACH_NODE, Layout
 from gpuyard.site.fields import seconds
 from gpuyard.site.gpus import card_count
-from gpuyard.site.labels import MIG_LABEL
+from gpuyard.site.labels import INSTANCE_TYPE_LABEL, MIG_LABEL
 from gpuyard.waiting import Failure, Report
 
 _WITHOUT_A_JUMP_HOST = 48
-_INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 
 
 @dataclass(frozen=True)
@@ -113,7 +112,7 @@ class Examination:
             metadata = cluster.nodes[key]["metadata"]
             if "deletionTimestamp" in metadata:
                 continue
-            unit = EACH_NODE if pool.nodes else labels.get(_INSTANCE_TYPE, "")
+            unit = EACH_NODE if pool.nodes else labels.get(INSTANCE_TYPE_LABEL, "")
             known = pool.nodes or site.catalog.instance_types.get(unit)
             checkup = self.checkups.setdefault(key, Checkup(key, name))
             self._examine_node(cluster, checkup, unit, card_count(known.gpus if known else ()) or 1)

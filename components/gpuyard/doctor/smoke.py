@@ -19,10 +19,9 @@ from gpuyard.render.scheduling import node_selector, tolerations
 from gpuyard.site import NodePool
 from gpuyard.site.fields import seconds
 from gpuyard.site.gpus import implied_arch
-from gpuyard.site.labels import GPU_RESOURCE
+from gpuyard.site.labels import ARCH_LABEL, GPU_RESOURCE
 from gpuyard.waiting import Expired, Failure, Report, wait_for
 
-_ARCH = "kubernetes.io/arch"
 _KARPENTER_MARGIN = 300
 _LONGEST_WAIT_FOR_KARPENTER = 1800
 
@@ -75,7 +74,7 @@ def _trials(rendering: Rendering, cluster: Cluster) -> Iterator[Trial]:
                 architectures: set[str | None] = {site.hosts[unit].architecture}
             elif pool.nodes:
                 labels = map(labels_of, cluster.nodes.values())
-                architectures = {each.get(_ARCH) for each in labels if pool.nodes.selector.items() <= each.items()}
+                architectures = {each.get(ARCH_LABEL) for each in labels if pool.nodes.selector.items() <= each.items()}
             else:
                 known = site.catalog.instance_types.get(unit)
                 architectures = {implied_arch(known.gpus) if known else None}
@@ -125,7 +124,7 @@ class _Smoke:
             "containers": [container],
             "restartPolicy": "Never",
             "automountServiceAccountToken": False,
-            "nodeSelector": node_selector(trial.pool, pool) | ({_ARCH: trial.arch} if trial.arch else {}),
+            "nodeSelector": node_selector(trial.pool, pool) | ({ARCH_LABEL: trial.arch} if trial.arch else {}),
             "tolerations": tolerations(pool.all_taints),
             "securityContext": {"runAsNonRoot": True, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
         }

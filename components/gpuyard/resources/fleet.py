@@ -16,7 +16,7 @@ from gpuyard.resources.run import After, Run, Secrets, failures_of, record
 from gpuyard.resources.secrets import named_by
 from gpuyard.site import HostSsh, Site
 from gpuyard.tasks.cluster import TakeCensus, TakeSnapshot
-from gpuyard.tasks.history import LEDGER_KIND, ledger_name
+from gpuyard.tasks.history import LEDGER_KIND, ledger_name, rotation_name
 from gpuyard.tasks.nodes import JoinNode, LeaveCluster
 from gpuyard.tasks.tokens import RotateTokens
 
@@ -155,7 +155,7 @@ class Fleet:
     def _rotate_tokens(self, after: After) -> After:
         if not (rotation := self.plan.ledger.rotations.tokens):
             return after
-        name, live = f"{self._name}/rotate-tokens", self.plan.nodes.keys() & self._run.previous.members.keys()
+        name, live = rotation_name(self._name), self.plan.nodes.keys() & self._run.previous.members.keys()
         servers = live.intersection(self._site.servers)
         task = RotateTokens(
             cluster=self._site.name, rotation=rotation, servers=self.logins(servers), agents=self.logins(live - servers)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pulumi
 
 from gpuyard.change.gpus import judge_gpus
-from gpuyard.change.refusals import refuse_pool_changes
+from gpuyard.change.refusals import refuse_new_name, refuse_pool_changes
 from gpuyard.change.releases import left_running
 from gpuyard.change.services import refuse_service_changes
 from gpuyard.render.dra import claim_of
@@ -164,6 +164,7 @@ def _guard(site: Site, secrets: Secrets, run: Run) -> Rendering:
         run.enforce(faults)
     pool_changes = refuse_pool_changes(run.previous.pool_sources, site.node_pools)
     plan = run.previous.plan(site.name, rendering.site, rendering.nodes, run.job)
+    faults += refuse_new_name(None if run.previous.members else run.previous.existing_cluster(site.name), site.name)
     faults += refuse_service_changes(run.previous.services, live.layouts, rendering, plan)
     run.enforce(
         [*faults, *plan.findings, *pool_changes, *judge_gpus(live, rendering.gpus, site.node_pools, site.operator)]

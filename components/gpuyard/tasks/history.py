@@ -22,7 +22,7 @@ from gpuyard.site.authorities import missing_authorities
 from gpuyard.site.labels import DRIVER_LABEL
 from gpuyard.site.machine_hosts import with_machines
 from gpuyard.site.machine_plan import HOST_KEYS, Built
-from gpuyard.tasks.cluster import ReclaimRelease
+from gpuyard.tasks.cluster import IDENTIFY_NAME, IdentifyCluster, ReclaimRelease
 from gpuyard.tasks.gpus import AwaitGpus, SurveyOperators
 from gpuyard.tasks.live_modes import applied_modes
 from gpuyard.tasks.machines import LockMachine, MachineTask, MakeIdentity, ReleaseMachine
@@ -34,6 +34,7 @@ from gpuyard.tasks.state_secrets import revealed
 from gpuyard.tasks.tokens import RotateTokens
 
 LEDGER_KIND, GUARD_KIND = "ledger", "guard"
+_PROVIDER_TYPE = "pulumi:providers:kubernetes"
 TaskT = TypeVar("TaskT", bound=Task)
 
 
@@ -96,6 +97,14 @@ class History:
 
     def has(self, type_token: str, name: str) -> bool:
         return (type_token, name) in self._present
+
+    def existing_cluster(self, likely: str) -> str | None:
+        """The name under which a whole site has reached someone else's cluster. A program may reach others too."""
+        if (IdentifyCluster.kind, IDENTIFY_NAME) not in self.steps:
+            return None
+        names = [name for kind, name in self._present if kind == _PROVIDER_TYPE]
+        ours = [name for name in names if self.outputs_of(_PROVIDER_TYPE, name).get("clusterIdentifier") == name]
+        return likely if likely in ours else min(ours, default=None)
 
     def outputs_of(self, type_token: str, name: str) -> dict[str, Any]:
         return dict(self._present.get((type_token, name), {}).get("outputs") or {})
@@ -172,7 +181,7 @@ class History:
 
     def tokens_handed_over(self, owner: str) -> int:
         """The last rotation whose tokens have reached every host."""
-        done = self.last_request(RotateTokens, f"{owner}/rotate-tokens")
+        done = self.last_request(RotateTokens, rotation_name(owner))
         return done.rotation if done else 0
 
     @cached_property
@@ -226,6 +235,10 @@ def _life(step: Step) -> int:
 
 def ledger_name(owner: str) -> str:
     return f"{owner}/ledger"
+
+
+def rotation_name(owner: str) -> str:
+    return f"{owner}/rotate-tokens"
 
 
 def identity_name(machine: str) -> str:

@@ -20,8 +20,9 @@ trap exit TERM
 ip link set lo up
 if [[ $with_hosts == yes ]]; then
   mount -t tmpfs -o mode=755 lab /run
-  # The user's own SSH settings and known hosts play no part.
+  # The SSH settings and known hosts of the user and the machine play no part.
   [[ ! -d ~root/.ssh ]] || mount -t tmpfs lab ~root/.ssh
+  [[ ! -f /etc/ssh/ssh_config ]] || mount --bind /dev/null /etc/ssh/ssh_config
   if [[ -d /sys/fs/cgroup/unified ]]; then
     mount --bind /sys/fs/cgroup/unified /sys/fs/cgroup
   elif [[ ! -e /sys/fs/cgroup/cgroup.controllers ]]; then
