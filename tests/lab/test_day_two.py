@@ -10,9 +10,10 @@ import pytest
 
 from gpuyard.kube.gpus import advertised
 from gpuyard.lab.rehearsal.watch import starts
-from gpuyard.lab.workloads import node_of, nodes_by_name, start_pod
+from gpuyard.lab.workloads import nodes_by_name
 from gpuyard.site.labels import GPU_RESOURCE
 from support.life import GPUS, SERVERS, STACK, TRAINING, UPGRADE, new_life
+from support.pods import node_of, start_pod
 from support.sites import REMOVE, ROOT
 from support.stacks import apply, changed, has_rke2, must, must_fail, output, put, up
 

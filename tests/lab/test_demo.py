@@ -12,8 +12,9 @@ from gpuyard.kube.gpus import advertised
 from gpuyard.lab.overlay import overlaid
 from gpuyard.lab.rehearsal.watch import starts
 from gpuyard.lab.twin import Lab
-from gpuyard.lab.workloads import eventually, node_of, nodes_by_name, start_pod
+from gpuyard.lab.workloads import eventually, nodes_by_name
 from support.docs import code_blocks
+from support.pods import node_of, start_pod
 from support.sites import REMOVE, ROOT, local
 from support.stacks import changed, gpuyard, has_rke2, must, must_fail, output, pulumi, state, up, use_program
 

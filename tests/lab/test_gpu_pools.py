@@ -11,8 +11,9 @@ from gpuyard.lab.build import twin_of
 from gpuyard.lab.driver_files import write_files
 from gpuyard.lab.overlay import overlaid
 from gpuyard.lab.rehearsal.watch import boots, starts
-from gpuyard.lab.workloads import node_of, nodes_by_name, start_pod
+from gpuyard.lab.workloads import nodes_by_name
 from gpuyard.site.source import read_site
+from support.pods import node_of, start_pod
 from support.sites import ROOT, edited
 from support.stacks import apply, changed, gpuyard, must, output, pulumi, put, up
 

@@ -10,10 +10,10 @@ import yaml
 from gpuyard.lab.build import twin_of
 from gpuyard.lab.overlay import overlaid
 from gpuyard.lab.rehearsal.watch import starts
-from gpuyard.lab.workloads import node_of, start_pod
 from gpuyard.render.hardening import CIS_SYSCTLS, SYSCTL_FILE
 from gpuyard.waiting import Failure
 from support.certificates import certificate
+from support.pods import node_of, start_pod
 from support.sites import ROOT, edited
 from support.stacks import gpuyard, has_rke2, must, must_fail, state, up
 

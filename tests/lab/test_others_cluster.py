@@ -14,7 +14,8 @@ from gpuyard.lab.build import twin_of
 from gpuyard.lab.mirror import write_rke2_release
 from gpuyard.lab.overlay import overlaid
 from gpuyard.lab.rehearsal.watch import starts
-from gpuyard.lab.workloads import eventually, node_of, nodes_by_name, start_pod
+from gpuyard.lab.workloads import eventually, nodes_by_name
+from support.pods import node_of, start_pod
 from support.sites import REMOVE, ROOT, edited
 from support.stacks import gpuyard, has_rke2, must, must_fail, output, put, up
 

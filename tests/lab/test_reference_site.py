@@ -5,8 +5,9 @@ import json
 from gpuyard.kube.gpus import gpu_resources
 from gpuyard.lab.build import twin_of
 from gpuyard.lab.overlay import overlaid
-from gpuyard.lab.workloads import eventually, node_of, nodes_by_name, start_pod
+from gpuyard.lab.workloads import eventually, nodes_by_name
 from gpuyard.site.source import read_site
+from support.pods import node_of, start_pod
 from support.sites import REMOVE, ROOT, SHARED, edited, needs_shared
 from support.stacks import gpuyard, must, output, up
 

@@ -7,8 +7,9 @@ import pytest
 from gpuyard.kube.gpus import gpu_resources
 from gpuyard.lab.build import twin_of
 from gpuyard.lab.overlay import overlaid
-from gpuyard.lab.workloads import node_of, nodes_by_name, start_pod
+from gpuyard.lab.workloads import nodes_by_name
 from gpuyard.site.source import read_site
+from support.pods import node_of, start_pod
 from support.sites import EXISTING_CLUSTER, REMOVE, ROOT, edited
 from support.stacks import apply, changed, gpuyard, must, must_fail, output, up
 

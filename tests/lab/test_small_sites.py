@@ -7,7 +7,8 @@ import pytest
 from gpuyard.kube.gpus import advertised
 from gpuyard.lab.build import twin_of
 from gpuyard.lab.overlay import overlaid
-from gpuyard.lab.workloads import node_of, nodes_by_name, start_pod
+from gpuyard.lab.workloads import nodes_by_name
+from support.pods import node_of, start_pod
 from support.sites import ROOT, edited, stack
 from support.stacks import must, must_fail, output, up, use_program
 

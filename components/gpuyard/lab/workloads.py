@@ -5,27 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from gpuyard.lab.twin import Lab
-from gpuyard.site.labels import GPU_RESOURCE
 from gpuyard.waiting import wait_for
 
 NAMESPACE = "rehearsal"
 # Every RKE2 node has it.
 _IMAGE = "rancher/mirrored-pause:3.6"
-
-
-def start_pod(
-    lab: Lab,
-    name: str,
-    placement: dict[str, Any] | None = None,
-    gpu: str | None = GPU_RESOURCE,
-    claim: dict[str, str] | None = None,
-) -> None:
-    """With a pool's `placement`, from the stack's outputs, it asks for one `gpu`, or for the `claim`."""
-    manifest = pod(name, placement or {}, gpu if placement else None)
-    if claim:
-        spec = manifest["spec"]
-        spec["resourceClaims"], spec["containers"][0]["resources"] = [claim], {"claims": [{"name": claim["name"]}]}
-    lab.run("kubectl", "create", "--filename=-", stdin=json.dumps(manifest))
 
 
 def pod(name: str, placement: dict[str, Any], gpu: str | None = None) -> dict[str, Any]:
@@ -43,11 +27,6 @@ def own_namespace(lab: Lab) -> None:
     ]
     listing = {"apiVersion": "v1", "kind": "List", "items": items}
     lab.run("kubectl", "apply", "--server-side", "--filename=-", stdin=json.dumps(listing))
-
-
-def node_of(lab: Lab, pod: str) -> dict[str, Any]:
-    eventually(lab, f"the pod {pod} runs", lambda: lab.get("pod", pod)["status"]["phase"] == "Running")
-    return dict(lab.get("node", lab.get("pod", pod)["spec"]["nodeName"]))
 
 
 def nodes_by_name(lab: Lab) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from typing import Any
 from gpuyard.site.extends import SITE_KEY, Layer, merged, with_bases
 from gpuyard.site.findings import Finding, Place, SiteError, suggest
 from gpuyard.site.model import Site
-from gpuyard.site.yaml_text import YamlText
+from gpuyard.site.yaml_text import YamlText, as_map
 
 SECRETS_KEY = "gpuyard:secrets"
 _CONFIG_BYTES = 128 * 1024 - len("PULUMI_CONFIG=")
@@ -60,9 +60,9 @@ class SiteSource:
 
 def _with_ca_files_found(document: Any, layers: list[Layer]) -> Any:
     """A company's defaults may come with its CA, so it is looked for beside the file that names it."""
-    if not isinstance(paths := _map(document).get("caFiles"), list):
+    if not isinstance(paths := as_map(document).get("caFiles"), list):
         return document
-    folder = next(each for each in reversed(layers) if "caFiles" in _map(each.document)).file.parent.resolve()
+    folder = next(each for each in reversed(layers) if "caFiles" in as_map(each.document)).file.parent.resolve()
 
     def found(path: object) -> object:
         places = (folder / path, project_folder(folder) / path) if isinstance(path, str) else ()
@@ -79,7 +79,7 @@ def project_folder(start: Path) -> Path:
 
 def stack_folder(project: Path) -> Path:
     settings = Layer.of(project / "Pulumi.yaml").text.data if (project / "Pulumi.yaml").is_file() else {}
-    return project / str(_map(settings).get("stackConfigDir", "."))
+    return project / str(as_map(settings).get("stackConfigDir", "."))
 
 
 def find_site(name: str) -> Path:
@@ -96,13 +96,13 @@ def find_site(name: str) -> Path:
 def read_site(file: Path) -> SiteSource:
     layer = Layer.of(file)
     text = layer.text
-    config = _map(_map(text.data).get("config"))
+    config = as_map(as_map(text.data).get("config"))
     if SITE_KEY not in config:
-        if "config" in _map(text.data) or file.name.startswith("Pulumi.") or not _map(text.data):
+        if "config" in as_map(text.data) or file.name.startswith("Pulumi.") or not as_map(text.data):
             remedy = f"Describe one under config, as {SITE_KEY}"
             raise SiteError([Finding((str(file),), "there is no site in this file", remedy)])
         return SiteSource.of(layer)
-    secrets = _map(config.get(SECRETS_KEY))
+    secrets = as_map(config.get(SECRETS_KEY))
     findings = [
         Finding(
             (SECRETS_KEY, name),
@@ -111,7 +111,7 @@ def read_site(file: Path) -> SiteSource:
             severity="warning",
         )
         for name, value in secrets.items()
-        if "secure" not in _map(value)
+        if "secure" not in as_map(value)
     ]
     findings += _strays(text.data, config)
     site = config[SITE_KEY]
@@ -164,10 +164,6 @@ def _readings(text: str) -> Iterator[float]:
             yield float(digits if base is None else int(digits, base))
 
 
-def _map(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
 def _strays(top: dict[str, Any], config: dict[str, Any]) -> list[Finding]:
     """A section of the site that has lost its indentation is still valid YAML, and Pulumi would ignore it."""
     # A list or a map of that name is Pulumi's own, for its environments.
@@ -193,7 +189,7 @@ def inline_secret(place: Place) -> Finding:
 
 
 def _inline_secrets(value: object, place: Place = ()) -> list[Finding]:
-    if list(_map(value)) == ["secure"] and isinstance(_map(value)["secure"], str):
+    if list(as_map(value)) == ["secure"] and isinstance(as_map(value)["secure"], str):
         return [inline_secret(place)]
-    items = enumerate(value) if isinstance(value, list) else _map(value).items()
+    items = enumerate(value) if isinstance(value, list) else as_map(value).items()
     return [finding for key, item in items for finding in _inline_secrets(item, (*place, key))]

@@ -176,3 +176,7 @@ def _inspect(root: yaml.Node | None) -> list[Finding]:
             findings.append(Finding(place, "YAML would change this number", "Put it in quotes", node.value))
             node.tag = _TAG + "str"
     return findings
+
+
+def as_map(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}

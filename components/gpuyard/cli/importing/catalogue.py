@@ -7,8 +7,9 @@ from gpuyard.cli.importing.ansible import ADOPTING
 from gpuyard.cli.importing.cluster import describe_cluster
 from gpuyard.cli.importing.draft import NO_COUNTERPART, Draft
 from gpuyard.cli.importing.nodes import Node, node_from
-from gpuyard.cli.importing.reading import as_list, as_map, refusal
+from gpuyard.cli.importing.reading import as_list, refusal
 from gpuyard.cli.importing.variables import Variables
+from gpuyard.site.yaml_text import as_map
 
 _KINDS = {"baremetals": "metal", "vms": "vm", "virtual_machines": "vm"}
 _EXAMPLE = 'rke2 = { cluster = "NAME", role = "server" }'

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from gpuyard.cli.importing.inventory import Inventory
-from gpuyard.cli.importing.reading import as_list, as_map, refusal
+from gpuyard.cli.importing.reading import as_list, refusal
+from gpuyard.site.yaml_text import as_map
 
 _PARTS = {"hosts", "vars", "children"}
 

@@ -7,9 +7,10 @@ from typing import Any
 
 from gpuyard.cli.importing.draft import NO_COUNTERPART, Blank, Draft, pruned
 from gpuyard.cli.importing.labels import allowed_labels, gpu_settings, is_gpu_taint
-from gpuyard.cli.importing.reading import as_list, as_map, as_whole, refusal
+from gpuyard.cli.importing.reading import as_list, as_whole, refusal
 from gpuyard.render.rendering import CONTROL_PLANE, FREE
 from gpuyard.site.labels import ARCH_LABEL, DRIVER_LABEL, INSTANCE_TYPE_LABEL, POOL_LABEL
+from gpuyard.site.yaml_text import as_map
 
 _VERSIONS = ("karpenter.sh/v1", "karpenter.sh/v1beta1")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"

@@ -13,6 +13,7 @@ import yaml
 
 from gpuyard.cli.importing.draft import Draft
 from gpuyard.site import Finding, SiteError
+from gpuyard.site.yaml_text import as_map
 
 VAULT_HEADER = "$ANSIBLE_VAULT;"
 
@@ -29,10 +30,6 @@ class Encrypted:
 
 def refusal(where: object, reason: str, remedy: str) -> SiteError:
     return SiteError([Finding((str(where),), reason, remedy)])
-
-
-def as_map(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
 
 
 def as_list(value: object) -> list[Any]:

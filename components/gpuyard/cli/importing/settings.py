@@ -3,10 +3,11 @@
 from pathlib import Path
 
 from gpuyard.cli.importing.draft import NO_COUNTERPART
-from gpuyard.cli.importing.reading import as_list, as_map, documents
+from gpuyard.cli.importing.reading import as_list, documents
 from gpuyard.cli.importing.variables import Given, Variables, flag, unreadable
 from gpuyard.site import SiteError
 from gpuyard.site.rke2_keys import SERVER_KEYS
+from gpuyard.site.yaml_text import as_map
 
 Settings = dict[str, list[Given]]
 
