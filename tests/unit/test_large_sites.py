@@ -86,8 +86,9 @@ def test_the_sdks_search_for_cycles_grows_no_faster_than_the_site(tmp_path, monk
         ) == 1
         return len(visits)
 
-    few, more, most = map(visits_in_a_roll, (12, 28, 44))
-    assert most - more <= 1.05 * (more - few)
+    # The count moves by a tenth with the order in which the registrations are answered.
+    few, many = (visits_in_a_roll(size) / size for size in (12, 60))
+    assert many <= 1.3 * few
 
 
 def test_work_on_many_hosts_is_bounded_and_reported_as_each_ends():

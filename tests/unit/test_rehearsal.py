@@ -240,7 +240,8 @@ def test_no_lab_is_started_for_what_cannot_run(tmp_path, edits, said):
     [
         ([{}, local()], None, "0.yaml cannot be read"),
         ([local({"rke2.cni": "cillium"}), local()], None, "the old site, .*0.yaml, has errors"),
-        ([stack("managed"), stack("managed", {"name": "other"})], None, "different names"),
+        ([stack("managed"), stack("managed", {"name": "other"})], None, "would refuse this change"),
+        ([local(), local({"name": "other"})], None, "would refuse this change"),
         ([local()], ROOT / "missing", "there is no chart at"),
     ],
 )

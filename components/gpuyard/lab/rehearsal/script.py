@@ -95,8 +95,6 @@ def _sources(names: Sequence[str], reviews: Sequence[Review]) -> list[SiteSource
             raise Failure(f"the old site, {name}, has errors, so no lab was started.")
         if review.rendering is None:
             raise Failure(f"`pulumi up` would refuse this {'change' if names[1:] else 'site'}, so no lab was started.")
-    if len({review.rendering.site.name for review in reviews if review.rendering}) > 1:
-        raise Failure("the two sites have different names, and a name cannot change. Give --from this site as it was.")
     return [review.source for review in reviews if review.source]
 
 
