@@ -6,12 +6,9 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from gpuyard.change.gpus import judge_gpus
+from gpuyard.change.cluster import LiveCluster
 from gpuyard.change.notices import notices
 from gpuyard.change.plan import plan_change
-from gpuyard.change.refusals import refuse_new_name, refuse_pool_changes
-from gpuyard.change.releases import left_running
-from gpuyard.change.services import refuse_service_changes
 from gpuyard.change.warnings import restarts_by_others
 from gpuyard.cli.manifests import read_manifests
 from gpuyard.render.gpu_plan import LiveGpus
@@ -111,31 +108,34 @@ def review_change(name: str, previous: str, manifest_paths: Sequence[Path] = ())
     members = old.rendering.nodes
     built = {name: Built(machine, "booted") for name, machine in old.rendering.site.machines.kept.items()}
     site = with_machines(review.sound.site, built, members)
-    before = old.rendering.gpus
-    live = LiveGpus(before.sharing.configs, before.modes, before.sharing.layouts, old.rendering.site.operator.version)
-    rendering = render_site(site, members, live=live)
-    live_pools = {
-        key: pool.sources[0]
-        for key, pool in old.rendering.site.node_pools.items()
-        if (pool.karpenter or pool.nodes) and pool.state == "present"
-    }
+    live = _as_if_live(old.rendering)
+    rendering = render_site(site, members, live=live.gpus)
     plan = plan_change(site, members, rendering.nodes)
     findings = [
         *review.findings,
         *(f for f in errors_in(rendering.findings) if f not in review.findings),
         *(f for f in site.machines.findings if f.severity == "warning"),
-        *plan.findings,
+        *live.judge(rendering, plan),
     ]
-    findings += judge_gpus(live, rendering.gpus, site.node_pools, site.operator)
-    services = {key: each.footprint for key, each in old.rendering.services.items() if each.footprint}
-    findings += refuse_service_changes(services, live.layouts, rendering, plan)
-    findings += refuse_pool_changes(live_pools, site.node_pools)
-    findings += refuse_new_name(None if members else old.rendering.site.name, site.name)
-    findings += left_running({each.name: each.namespace for each in old.rendering.releases}, rendering.releases)
     if errors_in(findings):
         return replace(review, rendering=None, findings=findings)
     findings += [*notices(plan), *restarts_by_others(old.rendering, rendering)]
     return replace(review, rendering=rendering, findings=findings)
+
+
+def _as_if_live(old: Rendering) -> LiveCluster:
+    site, gpus = old.site, old.gpus
+    return LiveCluster(
+        name=None if old.nodes else site.name,
+        gpus=LiveGpus(gpus.sharing.configs, gpus.modes, gpus.sharing.layouts, site.operator.version),
+        pool_sources={
+            name: pool.sources[0]
+            for name, pool in site.node_pools.items()
+            if (pool.karpenter or pool.nodes) and pool.state == "present"
+        },
+        services={name: each.footprint for name, each in old.services.items() if each.footprint},
+        release_namespaces={each.name: each.namespace for each in old.releases},
+    )
 
 
 def _missing_paths(site: Site, project: Path) -> Iterator[Finding]:

@@ -4,10 +4,7 @@ from pathlib import Path
 
 import pulumi
 
-from gpuyard.change.gpus import judge_gpus
-from gpuyard.change.refusals import refuse_new_name, refuse_pool_changes
-from gpuyard.change.releases import left_running
-from gpuyard.change.services import refuse_service_changes
+from gpuyard.change.cluster import LiveCluster
 from gpuyard.render.dra import claim_of
 from gpuyard.render.gpu_plan import Layouts
 from gpuyard.render.monitoring.adapter import ADAPTER_RELEASE
@@ -162,14 +159,11 @@ def _guard(site: Site, secrets: Secrets, run: Run) -> Rendering:
     # A service's faults leave the nodes as they are, so they can be told together with what the change does to those.
     if any(each.place[:1] != ("inferenceServices",) for each in errors_in(faults)):
         run.enforce(faults)
-    pool_changes = refuse_pool_changes(run.previous.pool_sources, site.node_pools)
-    plan = run.previous.plan(site.name, rendering.site, rendering.nodes, run.job)
-    faults += refuse_new_name(None if run.previous.members else run.previous.existing_cluster(site.name), site.name)
-    faults += refuse_service_changes(run.previous.services, live.layouts, rendering, plan)
-    run.enforce(
-        [*faults, *plan.findings, *pool_changes, *judge_gpus(live, rendering.gpus, site.node_pools, site.operator)]
-    )
-    run.enforce(left_running(run.previous.releases, rendering.releases))
+    previous = run.previous
+    name = None if previous.members else previous.existing_cluster(site.name)
+    cluster = LiveCluster(name, live, previous.pool_sources, previous.services, previous.releases)
+    plan = previous.plan(site.name, rendering.site, rendering.nodes, run.job)
+    run.enforce([*faults, *cluster.judge(rendering, plan)])
     return rendering
 
 
