@@ -22,7 +22,8 @@ if [[ $with_hosts == yes ]]; then
   mount -t tmpfs -o mode=755 lab /run
   # The SSH settings and known hosts of the user and the machine play no part.
   [[ ! -d ~root/.ssh ]] || mount -t tmpfs lab ~root/.ssh
-  [[ ! -f /etc/ssh/ssh_config ]] || mount --bind /dev/null /etc/ssh/ssh_config
+  install -m 644 /dev/null /run/ssh_config # ssh refuses one that others may write, as /dev/null itself
+  [[ ! -f /etc/ssh/ssh_config ]] || mount --bind /run/ssh_config /etc/ssh/ssh_config
   if [[ -d /sys/fs/cgroup/unified ]]; then
     mount --bind /sys/fs/cgroup/unified /sys/fs/cgroup
   elif [[ ! -e /sys/fs/cgroup/cgroup.controllers ]]; then
