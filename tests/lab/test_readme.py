@@ -44,5 +44,5 @@ def test_a_first_site(host_tools, tmp_path):
     commands = re.sub(r"gpuyard rehearse .*", "", "".join(code_blocks(page, "sh")))
     with following(code_blocks(page, "yaml"), commands, tmp_path, host_tools) as (lab, said):
         assert "6 to join" in said
-        assert "warning" not in said
+        assert not re.search(r"(?<!, 0 )warning", said), said
         eventually(lab, "the job has a node", lambda: any("nodeName" in p["spec"] for p in lab.get("pods")["items"]))

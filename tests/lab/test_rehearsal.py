@@ -3,6 +3,8 @@
 import os
 import subprocess
 
+from gpuyard.lab.build import empty_lab
+from gpuyard.lab.project import HOME
 from support.rehearsals import rehearse, saved
 from support.sites import ROOT
 
@@ -47,3 +49,10 @@ def test_a_folder_of_the_users_own_is_left_alone(tools, tmp_path):
     mine = saved({}, tmp_path / "lab/notes.json")
     assert "is no lab" in rehearse(tmp_path, "managed")["error"]
     assert mine.exists()
+
+
+def test_the_local_backend_and_the_known_hosts_in_a_lab_are_its_own(tools, tmp_path):
+    with empty_lab(tmp_path / "a lab", ROOT, tools) as lab:
+        assert f"userknownhostsfile {lab.folder / HOME}/.ssh/known_hosts" in lab.run("ssh", "-G", "192.0.2.1").stdout
+        lab.run("env", "--unset=PULUMI_BACKEND_URL", "pulumi", "login", "--local")
+        assert (lab.folder / HOME / ".pulumi/meta.yaml").exists()

@@ -8,13 +8,15 @@ from pathlib import Path
 from gpuyard.cli.new_project import PROGRAM
 from gpuyard.lab.tools import PACK_HOST, SCRIPTS, Tools, plugin_folder
 
+HOME = "tmp"
+
 
 def write_project(folder: Path, source: Path, tools: Tools) -> None:
     for name in PROGRAM:
         (folder / "project" / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(source / name, folder / "project" / name)
     (folder / "project" / ".venv").symlink_to(sys.prefix)
-    for name in ("project/stacks", "state", "bin", "tmp"):
+    for name in ("project/stacks", "state", "bin", HOME):
         (folder / name).mkdir()
     for name, program in tools.programs.items():
         (folder / "bin" / name).symlink_to(program)
@@ -39,7 +41,7 @@ def environment(folder: Path) -> dict[str, str]:
     kept = {key: value for key, value in os.environ.items() if key in ("TERM", "LANG", "USER", "NO_COLOR")}
     return kept | {
         "PATH": f"{folder / 'bin'}:{os.environ['PATH']}:/usr/sbin:/sbin",
-        "HOME": str(folder / "tmp"),
+        "HOME": str(folder / HOME),
         "KUBECONFIG": str(folder / "kubeconfig"),
         "GPUYARD_LAB_PYTHON": sys.executable,
         "GOGC": "300",  # spends memory to save time

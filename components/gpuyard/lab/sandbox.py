@@ -16,18 +16,18 @@ class Sandbox:
         self.pid, self._process = pid, process
 
     @classmethod
-    def start(cls, record: Path, with_hosts: bool) -> "Sandbox":
+    def start(cls, record: Path, home: Path, with_hosts: bool) -> "Sandbox":
         as_root = [] if os.geteuid() == 0 else ["--user", "--map-root-user"]
         command = ["unshare", *as_root, "--mount", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
         # In a session of its own, Ctrl-C does not reach it; it ends, and tidies up, when our end of stdin closes.
         process = subprocess.Popen(
-            [*command, "bash", str(SCRIPTS / "sandbox.sh"), "yes" if with_hosts else "no"],
+            [*command, "bash", str(SCRIPTS / "sandbox.sh"), "yes" if with_hosts else "no", record.with_name("passwd")],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
             start_new_session=True,
-            env={"PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin"},
+            env={"PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin", "HOME": str(home)},
         )
         assert process.stdout
         if (said := process.stdout.readline()) != "ready\n":

@@ -3,7 +3,7 @@
 # It ends when stdin does, unless it has read "keep"; and on TERM.
 set -euo pipefail
 [[ $$ == 1 ]] # anywhere else, the kill below would reach the user's own processes
-with_hosts=$1
+with_hosts=$1 passwd=$2
 group=
 
 finish() {
@@ -17,11 +17,14 @@ finish() {
 trap finish EXIT
 trap exit TERM
 
+# Pulumi and ssh find ~ there, and not in $HOME: so the user's state, keys and known hosts play no part.
+awk -F: -v OFS=: '$3 == 0 { $6 = ENVIRON["HOME"] } { print }' /etc/passwd >"$passwd"
+chmod 644 "$passwd"
+mount --bind "$passwd" /etc/passwd
 ip link set lo up
 if [[ $with_hosts == yes ]]; then
   mount -t tmpfs -o mode=755 lab /run
-  # The SSH settings and known hosts of the user and the machine play no part.
-  [[ ! -d ~root/.ssh ]] || mount -t tmpfs lab ~root/.ssh
+  # Nor do the machine's SSH settings.
   install -m 644 /dev/null /run/ssh_config # ssh refuses one that others may write, as /dev/null itself
   [[ ! -f /etc/ssh/ssh_config ]] || mount --bind /run/ssh_config /etc/ssh/ssh_config
   if [[ -d /sys/fs/cgroup/unified ]]; then
