@@ -13,18 +13,20 @@ from gpuyard.doctor.hosts import host_faults, look_at
 from gpuyard.host.claim import CLAIM_FILE
 from gpuyard.host.gpu_facts import observe_gpus
 from gpuyard.host.reboot import current_boot
+from gpuyard.host.shell import Shell
 from gpuyard.lab.driver_files import library, saying
 from gpuyard.waiting import Failure
 from support.sites import SHARED, needs_shared
 from support.unbooted_host import CLAIM, MEMBER, POOL, SECURE_BOOT, SWITCH, UnbootedHost
 
+AGENT_IS = "echo Id=rke2-agent.service; echo ActiveState="
 DRIVER = f"{POOL}.gpu.driver"
 SMI, CERTIFICATE = "usr/bin/nvidia-smi", "var/lib/rancher/rke2/agent/client-kubelet.crt"
 JOINED = {
     **MEMBER,
     "usr/local/bin/rke2": saying("rke2 version v1.35.7+rke2r1 (stand-in)"),
     "usr/local/nvidia/toolkit/nvidia-ctk": "#!/bin/sh\n",
-    "answers/systemctl": "[[ $2 == rke2-agent ]] && echo active",
+    "answers/systemctl": AGENT_IS + "active",
 }
 NO_MODULE = "rm /lib/modules/*/updates/dkms/nvidia.ko"
 VFIO = {f"{POOL}.gpu": {"allocation": "vfio"}}
@@ -103,7 +105,7 @@ def case(expected, files=None, edits=None, then=None, card=None):
         case("processes gpu-busy?", holder("python3"), MIG),
         case("", holder("nvidia-persistenced"), MIG),
         case("", holder("python3")),
-        case("rke2 service-down", {"answers/systemctl": "echo failed"}),
+        case("rke2 service-down", {"answers/systemctl": AGENT_IS + "failed"}),
         case("rke2 version-drift?", edits={"rke2.version": "v1.35.8+rke2r1"}),
         case("rke2 other-node", {CLAIM_FILE[1:]: CLAIM.model_copy(update={"node": "x"}).model_dump_json()}),
         case("certificates certificate-expired", {CERTIFICATE: certificate(-1)}),
@@ -183,7 +185,13 @@ def test_looking_changes_nothing(host):
     before = files()
     look_at(host.shell, host.node, {}, with_logs=True)
     assert files() == before
-    assert {call.split()[1] for call in host.calls("systemctl")} == {"is-active", "is-enabled"}
+    assert {call.split()[1] for call in host.calls("systemctl")} == {"show"}
+
+
+def test_root_under_another_name_needs_no_sudo(host):
+    host.record(sudo="exit 1")
+    assert Shell(host, None, "toor").sudo_error is None
+    assert host.calls("sudo")
 
 
 def test_other_vendors_cards_are_listed(host):

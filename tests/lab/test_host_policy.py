@@ -19,9 +19,10 @@ ENVIRONMENT = "/etc/default/rke2-agent"
 MIRRORED = {"registries": {"docker.io": {"mirrors": ["https://hub.example.com"]}}}
 PROXY = {"proxy.url": "http://proxy.example.com:3128"}
 EL9 = """
-case "$1 $2" in
-"is-active firewalld" | "is-active NetworkManager") echo active ;;
-"is-enabled nm-cloud-setup.timer") echo enabled ;;
+case $1 in
+show)
+  printf 'Id=%s.service\\nActiveState=active\\n\\n' firewalld NetworkManager
+  printf 'Id=%s\\nUnitFileState=enabled\\n\\n' NetworkManager.service nm-cloud-setup.timer ;;
 esac
 """
 
@@ -55,7 +56,7 @@ def test_an_el9_host_gets_its_policy_its_openings_and_its_interfaces_left_alone(
     assert host.run("cat /proxy") == "http://proxy.example.com:3128\n"
     assert "/var/lib/rancher/rke2" in host.calls("restorecon")[0]
     assert host.calls("firewall-cmd") == ["firewall-cmd --check-config", "firewall-cmd --reload"]
-    changes = [call for call in host.calls("systemctl") if " is-" not in call]
+    changes = [call for call in host.calls("systemctl") if " is-" not in call and " show " not in call]
     assert changes == ["systemctl reload NetworkManager", "systemctl disable --now --quiet nm-cloud-setup.timer"]
 
 

@@ -24,11 +24,11 @@ _HEARTBEAT_SECONDS = 20
 
 
 class Shell:
-    def __init__(self, connection: Connection, sudo_password: str | None) -> None:
+    def __init__(self, connection: Connection, sudo_password: str | None, user: str | None = None) -> None:
         self._connection = connection
         self._remote, self._first_line = _BASH, b""
         self._lock: subprocess.Popen[bytes] | None = None
-        self.sudo_error = self._become_root(sudo_password)
+        self.sudo_error = self._become_root(sudo_password, likely_root=user in (None, "root"))
 
     def run(self, script: str, *, payload: IO[bytes] | None = None, seconds: float = 120, **values: str) -> str:
         """The script's output. `values` become its upper-case variables, and `payload` its stdin."""
@@ -83,9 +83,9 @@ class Shell:
         if self.sudo_error is not None:
             raise Failure(f"[no-sudo] cannot become root: {self.sudo_error}. Give the user sudo.")
 
-    def _become_root(self, password: str | None) -> str | None:
-        """Settles on a way to be root, or says why there is none."""
-        if self.run("user_id.sh").strip() == "0":
+    def _become_root(self, password: str | None, likely_root: bool) -> str | None:
+        """Settles on a way to be root, or says why there is none. The likeliest goes first: each is a round trip."""
+        if likely_root and self._is_root():
             return None
         # -k ignores a cached password, so sudo asks every time or never, and no password can reach bash as a command.
         ways = [(["sudo", "-k", "-n", "--", *_BASH], b"")]
@@ -96,7 +96,12 @@ class Shell:
             if result.returncode == 0:
                 self._remote, self._first_line = remote, first_line
                 return None
+        if not likely_root and self._is_root():
+            return None
         return " ".join(_last_lines(result.stderr).splitlines())
+
+    def _is_root(self) -> bool:
+        return self.run("user_id.sh").strip() == "0"
 
     def _send(
         self, remote: list[str], text: bytes, payload: IO[bytes] | None, seconds: float
@@ -118,7 +123,7 @@ def open_shell(login: HostSsh, secrets: Mapping[str, str]) -> Iterator[Shell]:
     if isinstance(login.host_key, SecretRef):
         login = login.model_copy(update={"host_key": _host_key(login.host_key, secrets)})
     with connect(login, password) as connection:
-        yield Shell(connection, _password(login.sudo_password, secrets) or password)
+        yield Shell(connection, _password(login.sudo_password, secrets) or password, login.user)
 
 
 @contextmanager

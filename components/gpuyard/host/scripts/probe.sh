@@ -12,16 +12,19 @@ facts prepared <"$SETUP_FILE"
 for tool in $TOOLS; do
   command -v "$tool" >/dev/null || fact missing_tools "$tool"
 done
-for unit in $UNITS; do
-  fact units "$unit $(systemctl is-active "$unit")"
-done
-for unit in nm-cloud-setup.service nm-cloud-setup.timer firewalld.service; do
-  [[ $(systemctl is-enabled "$unit") == enabled ]] && fact enabled_units "$unit"
+# In one call, since each is slow. A unit's Id comes before its other properties.
+# shellcheck disable=SC2086
+systemctl show --property=Id,ActiveState,UnitFileState $UNITS | while IFS='=' read -r key value; do
+  case $key in
+  Id) unit=$value ;;
+  ActiveState) fact units "${unit%.service} $value" ;;
+  UnitFileState) [[ $value == enabled ]] && fact enabled_units "$unit" ;;
+  esac
 done
 grep -qx ENABLED=yes /etc/ufw/ufw.conf && fact ufw yes
 grep -qsE '^[^#]*interface-name:(cali|cilium|flannel)' /etc/NetworkManager/{NetworkManager.conf,conf.d/*.conf} &&
   fact cni_unmanaged yes
-fact selinux "$(cat /sys/fs/selinux/enforce)"
+facts selinux </sys/fs/selinux/enforce
 rpm -q --quiet rke2-selinux && fact selinux_policy yes
 for key in $SYSCTLS; do
   value=$(sysctl -n "$key") && fact sysctls "$key $value"
