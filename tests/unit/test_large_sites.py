@@ -91,6 +91,14 @@ def test_the_sdks_search_for_cycles_grows_no_faster_than_the_site(tmp_path, monk
     assert many <= 1.3 * few
 
 
+def test_a_nodes_registration_carries_its_source_position_and_not_the_whole_stack(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    request = MockedStack(Vcenter(), {}).up(production_of(6)).all("Command")["gpu-0002"].request
+    assert request.sourcePosition.uri.endswith("/resources/run.py")
+    assert len(request.stackTrace.frames) == 2
+    assert not hasattr(sys, "tracebacklimit")
+
+
 def test_work_on_many_hosts_is_bounded_and_reported_as_each_ends():
     running, most, reports = set(), [], []
     together, other_reported = threading.Barrier(3, timeout=60), threading.Event()

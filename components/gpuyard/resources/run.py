@@ -1,5 +1,6 @@
 """What the components of one `pulumi up` share: the previous state, the guards, and the verdict at the end."""
 
+import functools
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,6 +13,7 @@ from gpuyard.change.jobs import JOB_VARIABLE, Job
 from gpuyard.resources.launcher import RUN_TASK, write_launcher
 from gpuyard.resources.milestone import Milestone
 from gpuyard.resources.previous_state import read_previous_state
+from gpuyard.resources.short_stack import short_stack
 from gpuyard.site import Finding
 from gpuyard.site.findings import errors_in
 from gpuyard.tasks.history import GUARD_KIND
@@ -35,6 +37,7 @@ class Run:
         self._guarded: list[pulumi.Resource] = []
         self._warned: set[str] = set()
         self._stdins: dict[object, pulumi.Output[str]] = {}
+        self._milestone = functools.cache(Milestone)
         self.job = next((job for job in get_args(Job) if job == os.environ.get(JOB_VARIABLE)), None)
         self.previous = read_previous_state(f"{name}/anchor", owner)
 
@@ -72,20 +75,22 @@ class Run:
         }
         if upstream is not None:
             environment[UPSTREAM] = pulumi.Output.json_dumps(upstream)
-        return local.Command(
-            name,
-            create=RUN_TASK,
-            environment=environment,
-            stdin=self._stdin(secrets) if secrets else None,
-            logging=local.Logging.NONE if task.prints_secret else local.Logging.STDERR,
-            add_previous_output_in_env=not task.prints_secret,
-            opts=pulumi.ResourceOptions(
-                parent=parent,
-                depends_on=[Milestone(each) if isinstance(each, local.Command) else each for each in depends_on],
-                additional_secret_outputs=["stdout", "stderr"] if task.prints_secret else None,
-                ignore_changes=_INPUTS if frozen else None,
-            ).merge(opts),
+        own = pulumi.ResourceOptions(
+            parent=parent,
+            depends_on=[self._milestone(each) if isinstance(each, local.Command) else each for each in depends_on],
+            additional_secret_outputs=["stdout", "stderr"] if task.prints_secret else None,
+            ignore_changes=_INPUTS if frozen else None,
         )
+        with short_stack():
+            return local.Command(
+                name,
+                create=RUN_TASK,
+                environment=environment,
+                stdin=self._stdin(secrets) if secrets else None,
+                logging=local.Logging.NONE if task.prints_secret else local.Logging.STDERR,
+                add_previous_output_in_env=not task.prints_secret,
+                opts=own.merge(opts) if opts else own,
+            )
 
     def _stdin(self, secrets: Secrets) -> pulumi.Output[str]:
         """Most nodes have the same, and an Output costs much to make."""

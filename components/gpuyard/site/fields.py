@@ -226,4 +226,5 @@ def secrets_in(value: object, place: Place = ()) -> Iterator[tuple[Place, str]]:
         yield place, name
     elif isinstance(value, dict | list | tuple):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from secrets_in(item, (*place, key))
+            if not isinstance(item, str):  # as nearly all are
+                yield from secrets_in(item, (*place, key))
