@@ -1,6 +1,7 @@
 """Pulumi in a lab, and what a lab must not leave behind."""
 
 import json
+import os
 import re
 import shutil
 from pathlib import Path
@@ -42,7 +43,9 @@ def must(outcome):
 def must_fail(outcome):
     passed, output = outcome
     assert not passed, output
-    assert "Traceback" not in output, output
+    # The newer engine hangs up on a program that is still registering, and the SDK prints a traceback of its own.
+    hung_up = os.environ.get("GPUYARD_NEWER_ENGINE") and "Resource monitor has terminated" in output
+    assert hung_up or "Traceback" not in output, output
     return output
 
 
