@@ -20,7 +20,7 @@ from gpuyard.lab.mirror import (
     write_operator_chart,
     write_rke2_release,
 )
-from gpuyard.lab.project import HOME, write_project
+from gpuyard.lab.project import write_project
 from gpuyard.lab.sandbox import Sandbox, read_record
 from gpuyard.lab.tools import Tools
 from gpuyard.lab.twin import Lab
@@ -41,7 +41,7 @@ def empty_lab(folder: Path, project: Path, tools: Tools, with_hosts: bool = Fals
     """Pulumi and the `project`, with no network. With `keep`, a lab that was not interrupted stays up."""
     if Lab.find(folder):
         raise Failure(f"a lab is already running in {folder}. End it with `gpuyard-lab down`.")
-    if read_record(folder / "sandbox"):
+    if read_record(folder):
         shutil.rmtree(folder)  # of a lab that was killed
     if folder.exists():
         raise Failure(
@@ -50,7 +50,7 @@ def empty_lab(folder: Path, project: Path, tools: Tools, with_hosts: bool = Fals
     _make_parents(folder)
     folder.mkdir(mode=0o700)
     try:
-        lab = Lab(folder, Sandbox.start(folder / "sandbox", folder / HOME, with_hosts))
+        lab = Lab(folder, Sandbox.start(folder, with_hosts))
     except BaseException:
         shutil.rmtree(folder)  # or the next run would take it for the user's own
         raise

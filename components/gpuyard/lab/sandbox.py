@@ -7,8 +7,11 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
+from gpuyard.lab.project import HOME
 from gpuyard.lab.tools import SCRIPTS
 from gpuyard.waiting import Failure
+
+_RECORD = "sandbox"
 
 
 class Sandbox:
@@ -16,31 +19,31 @@ class Sandbox:
         self.pid, self._process = pid, process
 
     @classmethod
-    def start(cls, record: Path, home: Path, with_hosts: bool) -> "Sandbox":
+    def start(cls, folder: Path, with_hosts: bool) -> "Sandbox":
         as_root = [] if os.geteuid() == 0 else ["--user", "--map-root-user"]
         command = ["unshare", *as_root, "--mount", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
         # In a session of its own, Ctrl-C does not reach it; it ends, and tidies up, when our end of stdin closes.
         process = subprocess.Popen(
-            [*command, "bash", str(SCRIPTS / "sandbox.sh"), "yes" if with_hosts else "no", record.with_name("passwd")],
+            [*command, "bash", str(SCRIPTS / "sandbox.sh"), "yes" if with_hosts else "no", folder / "passwd"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
             start_new_session=True,
-            env={"PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin", "HOME": str(home)},
+            env={"PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin", "HOME": str(folder / HOME)},
         )
         assert process.stdout
         if (said := process.stdout.readline()) != "ready\n":
             remedy = "It needs iproute2, and root or unprivileged user namespaces."
             raise Failure(f"cannot make the lab's namespaces: {said}{process.communicate()[0]}{remedy}")
         process.stdout.close()
-        record.write_text(f"{process.pid} {_start_time(process.pid)}")
+        (folder / _RECORD).write_text(f"{process.pid} {_start_time(process.pid)}")
         return cls(process.pid, process)
 
     @classmethod
-    def find(cls, record: Path) -> "Sandbox | None":
+    def find(cls, folder: Path) -> "Sandbox | None":
         """A running sandbox. The start time shows that the number has not gone to another process since."""
-        found = read_record(record)
+        found = read_record(folder)
         return cls(found[0]) if found and _start_time(found[0]) == found[1] else None
 
     def enter(self, command: Sequence[str | Path], folder: Path) -> list[str]:
@@ -64,8 +67,9 @@ class Sandbox:
         os.close(ended)
 
 
-def read_record(record: Path) -> tuple[int, str] | None:
-    """A sandbox's process, and when that started. None for anyone else's file of this name."""
+def read_record(folder: Path) -> tuple[int, str] | None:
+    """The process of a folder's sandbox, and when that started. None for anyone else's folder."""
+    record = folder / _RECORD
     match = re.fullmatch(rb"(\d+) (\d+)", record.read_bytes()) if record.is_file() else None
     return (int(match[1]), match[2].decode()) if match else None
 

@@ -33,7 +33,7 @@ class Lab:
 
     @classmethod
     def find(cls, folder: Path) -> "Lab | None":
-        sandbox = Sandbox.find(folder / "sandbox")
+        sandbox = Sandbox.find(folder)
         return cls(folder, sandbox) if sandbox else None
 
     def run(self, *command: str | Path, stdin: str = "", check: bool = True) -> subprocess.CompletedProcess[str]:
