@@ -8,15 +8,14 @@ from dataclasses import dataclass, field
 from gpuyard.host.claim import CLAIM_FILE, Claim
 from gpuyard.host.ports import supervisor_urls, tcp_targets
 from gpuyard.host.shell import Shell
-from gpuyard.render.hardening import CIS_SYSCTLS
+from gpuyard.render.hardening import CIS_SYSCTLS, RIVAL_UNITS
 from gpuyard.render.node_files import MARK, environment_file, policy_paths
 from gpuyard.render.nodes import WantedNode
 
 TOOLS = ("curl", "gzip", "ip", "iptables", "sha256sum", "ss", "tar", "timeout")
 # Not with RKE2's files: a driver and kernel arguments stay when the node leaves.
 SETUP_FILE = "/var/lib/gpuyard/prepared"
-_AGAINST_A_CNI = ("firewalld.service", "nm-cloud-setup.service", "nm-cloud-setup.timer")
-UNITS = ("rke2-server", "rke2-agent", "NetworkManager", *_AGAINST_A_CNI)
+UNITS = ("rke2-server", "rke2-agent", "NetworkManager", *RIVAL_UNITS["disable"])
 
 
 @dataclass(frozen=True)
@@ -119,7 +118,7 @@ def parse_facts(output: str, asked: float, answered: float, sudo_error: str | No
         systemd=bool(said["systemd"]),
         missing_tools=tuple(said["missing_tools"]),
         units=dict(pairs("units")),
-        enabled_units=tuple(unit for unit in said["enabled_units"] if unit in _AGAINST_A_CNI),
+        enabled_units=tuple(said["enabled_units"]),
         ufw=bool(said["ufw"]),
         cni_unmanaged=bool(said["cni_unmanaged"]),
         selinux={"1": "enforcing", "0": "permissive"}.get("".join(said["selinux"]), ""),

@@ -12,7 +12,7 @@ from gpuyard.host.proxy import route_of
 from gpuyard.host.ssh import SCRIPTS
 from gpuyard.render.cloud_init import cloud_config
 from gpuyard.render.downloads import SELINUX_KEY, SELINUX_REPOSITORY, release_files
-from gpuyard.render.hardening import SYSCTL_FILE
+from gpuyard.render.hardening import RIVAL_UNITS, SYSCTL_FILE
 from gpuyard.render.karpenter_nodes import LaunchedNode
 from gpuyard.render.merging import with_secrets
 from gpuyard.render.node_files import MARK, REGISTRATION_FILE, node_files
@@ -22,8 +22,6 @@ _HOME = "/var/lib/gpuyard/join"
 _SCRIPT, _VALUES = f"{_HOME}/join.sh", f"{_HOME}/values"
 # The same scripts that set up the site's own hosts.
 _STEPS = "trust download verify install cis selinux_policy selinux_labels network_manager switch_off firewall start"
-_CLOUD_SETUP = "nm-cloud-setup.service nm-cloud-setup.timer"
-_RIVALS = {"manage": _CLOUD_SETUP, "disable": f"{_CLOUD_SETUP} firewalld.service"}
 # EC2 takes 16 KiB of user data, so longer files are compressed.
 _LONGEST_PLAIN = 1024
 
@@ -63,7 +61,7 @@ def _values(node: LaunchedNode, secrets: Mapping[str, str]) -> dict[str, str]:
         "repository": "" if hardening.offline else SELINUX_REPOSITORY,
         "key": SELINUX_KEY,
         "firewall": hardening.firewall or "",
-        "rivals": _RIVALS.get(hardening.firewall or "", ""),
+        "rivals": " ".join(RIVAL_UNITS.get(hardening.firewall or "", ())),
         **{name: str(value) for name, value in route_of(agent, secrets).items()},
     }
 

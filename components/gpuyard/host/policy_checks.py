@@ -5,13 +5,11 @@ from collections.abc import Iterator
 from gpuyard.faults import Fault
 from gpuyard.host.claim import digest
 from gpuyard.host.facts import Facts
-from gpuyard.render.hardening import CIS_SYSCTLS
+from gpuyard.render.hardening import CIS_SYSCTLS, FIREWALLD, RIVAL_UNITS
 from gpuyard.render.node_files import environment_file
 from gpuyard.render.nodes import WantedNode
 from gpuyard.render.private_network import PROXY_VARIABLES
 from gpuyard.site.systems import PACKAGING, system_named
-
-_FIREWALLD = "firewalld.service"
 
 
 def obstacles(node: WantedNode, facts: Facts) -> Iterator[Fault]:
@@ -40,7 +38,7 @@ def left_to_the_owner(node: WantedNode, facts: Facts) -> Iterator[Fault]:
     """What a key of `hardening` would mend."""
     ours = units_to_switch_off(node, facts)
     theirs = [
-        unit for unit in _rivals(facts) if unit not in ours and not (unit == _FIREWALLD and node.hardening.firewall)
+        unit for unit in _rivals(facts) if unit not in ours and not (unit == FIREWALLD and node.hardening.firewall)
     ]
     if units := " ".join(theirs):
         remedy = f"Run `systemctl disable --now {units}`, or set hardening.firewall: manage"
@@ -61,7 +59,7 @@ def shortfalls(node: WantedNode, facts: Facts, remedy: str) -> Iterator[Fault]:
         yield Fault("cis-unprepared", lacks, remedy)
     if lacks_selinux_policy(node, facts):
         yield Fault("selinux-policy", "SELinux is on without RKE2's policy", remedy)
-    if node.hardening.firewall == "disable" and _FIREWALLD in _rivals(facts):
+    if node.hardening.firewall == "disable" and FIREWALLD in _rivals(facts):
         yield Fault("conflicting-service", "firewalld is on, and the site says disable", remedy)
 
 
@@ -81,12 +79,12 @@ def lacks_selinux_policy(node: WantedNode, facts: Facts) -> bool:
 
 
 def units_to_switch_off(node: WantedNode, facts: Facts) -> list[str]:
-    mode = node.hardening.firewall
-    return [unit for unit in _rivals(facts) if mode == "disable" or (mode == "manage" and unit != _FIREWALLD)]
+    return [unit for unit in _rivals(facts) if unit in RIVAL_UNITS.get(node.hardening.firewall or "", ())]
 
 
 def _rivals(facts: Facts) -> list[str]:
-    return sorted({*facts.enabled_units, *([_FIREWALLD] if facts.firewalld else ())})
+    on = {*facts.enabled_units, *([FIREWALLD] if facts.firewalld else ())}
+    return sorted(on.intersection(RIVAL_UNITS["disable"]))
 
 
 def _lacks_for_profile(node: WantedNode, facts: Facts) -> str:

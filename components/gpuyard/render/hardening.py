@@ -19,6 +19,10 @@ CIS_SYSCTLS = {
     "kernel.keys.root_maxkeys": "1000000",
     "kernel.keys.root_maxbytes": "25000000",
 }
+FIREWALLD = "firewalld.service"
+_CLOUD_SETUP = ("nm-cloud-setup.service", "nm-cloud-setup.timer")
+# They fight with a CNI, so each mode of `hardening.firewall` switches its own off.
+RIVAL_UNITS = {"manage": _CLOUD_SETUP, "disable": (*_CLOUD_SETUP, FIREWALLD)}
 # The benchmark asks for it, and older releases' profile leaves it out.
 _CIS_API_ARGUMENT = "service-account-extend-token-expiration=false"
 
