@@ -9,7 +9,7 @@ from gpuyard.doctor.hosts import Seen, host_faults, look_at
 from gpuyard.doctor.report import Checkup
 from gpuyard.faults import Fault
 from gpuyard.host.gpu_checks import before_a_cut, comes_with_the_operator
-from gpuyard.host.parallel import on_each
+from gpuyard.host.parallel import DIRECTLY, THROUGH_A_JUMP_HOST, on_each
 from gpuyard.host.servers import admin_kubeconfig
 from gpuyard.host.shell import open_shell
 from gpuyard.host.ssh import NoLogin
@@ -25,8 +25,6 @@ from gpuyard.site.fields import seconds
 from gpuyard.site.gpus import card_count
 from gpuyard.site.labels import INSTANCE_TYPE_LABEL, MIG_LABEL
 from gpuyard.waiting import Failure, Report
-
-_WITHOUT_A_JUMP_HOST = 48
 
 
 @dataclass(frozen=True)
@@ -77,7 +75,7 @@ class Examination:
                 raise
 
         jumps = any(node.ssh.jump_hosts for node in nodes.values())
-        on_each(nodes, look, *([] if jumps else [_WITHOUT_A_JUMP_HOST]), report=report, done="probed")
+        on_each(nodes, look, THROUGH_A_JUMP_HOST if jumps else DIRECTLY, report=report, done="probed")
         running = {name: address for name, address in servers.items() if name in self.seen and _serves(self.seen[name])}
         for name, seen in self.seen.items():
             self.checkups[name].faults += host_faults(nodes[name], seen, running)

@@ -9,13 +9,14 @@ from gpuyard.waiting import Failure, Report
 Result = TypeVar("Result")
 
 # A jump host turns away more than ten logins at once.
-_AT_ONCE = 8
+THROUGH_A_JUMP_HOST = 8
+DIRECTLY = 48
 
 
 def on_each(
     names: Iterable[str],
     work: Callable[[str], Result],
-    at_once: int = _AT_ONCE,
+    at_once: int = THROUGH_A_JUMP_HOST,
     *,
     report: Report = lambda _: None,
     done: str = "done",
