@@ -27,12 +27,14 @@ def test_a_teams_workloads_on_a_managed_cluster_without_root(tools, tmp_path):
         "CronJob ml/nightly": ("placed", ["burst"]),
         "Pod no-toleration": ("pending", []),
         "Deployment no-account": ("refused", []),
+        "Deployment small/over-quota": ("refused", ["reserved", "reserved"]),
         "RayCluster ml/ray": ("not submitted", []),
     }
     scheduler, karpenter = found["Pod no-toleration"]["why"]
     assert scheduler.endswith("had untolerated taint(s).")
     assert "did not tolerate taint (taint=nvidia.com/gpu=true:NoSchedule)" in karpenter
     assert 'serviceaccount "missing" not found' in found["Deployment no-account"]["why"][0]
+    assert "exceeded quota: two-pods" in found["Deployment small/over-quota"]["why"][0]
     assert (report["ok"], report["error"]) == (False, None)
     assert "nodePools.*.karpenter.nodeClassRef" in report["overlaid"]
     assert list(mine.iterdir()) == []

@@ -51,3 +51,21 @@ apiVersion: ray.io/v1
 kind: RayCluster
 metadata: {name: ray, namespace: ml}
 spec: {}
+---
+apiVersion: v1
+kind: ResourceQuota
+metadata: {name: two-pods, namespace: small}
+spec: {hard: {pods: "2"}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: over-quota, namespace: small}
+spec:
+  replicas: 4
+  selector: {matchLabels: {app: over-quota}}
+  template:
+    metadata: {labels: {app: over-quota}}
+    spec:
+      nodeSelector: {gpuyard.io/pool: reserved}
+      tolerations: [{key: nvidia.com/gpu, operator: Exists}]
+      containers: [{name: a, image: web}]

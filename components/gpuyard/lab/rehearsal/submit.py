@@ -32,7 +32,10 @@ def submit(lab: Lab, manifests: Sequence[Mapping[str, Any]]) -> list[Submitted]:
     results = [_store(lab, each) for each in first]
     for each in _surroundings(ordered):
         _kubectl(lab, "create", each)  # it may be there
-    results += [_store(lab, each) for each in ordered[len(first) :]]
+    for manifest in ordered[len(first) :]:
+        results.append(result := _store(lab, manifest))
+        if result.stored and result.stored["kind"] == "ResourceQuota":
+            _await_count(lab, result.stored)
     scheduled = (each.stored["metadata"] for each in results if each.stored and each.stored["kind"] == "CronJob")
     for name, namespace in sorted({(each["name"], each["namespace"]) for each in scheduled}):
         lab.run("kubectl", "create", "job", f"--from=cronjob/{name}", f"--namespace={namespace}", f"{name}-now")
@@ -55,6 +58,13 @@ def provide_volumes(lab: Lab) -> None:
                 "create",
                 {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec},
             )
+
+
+def _await_count(lab: Lab, quota: Object) -> None:
+    """Until its controller has counted, a quota lets everything in."""
+    name, namespace = quota["metadata"]["name"], quota["metadata"]["namespace"]
+    if quota["spec"].get("hard"):
+        lab.run("kubectl", "wait", "--for=jsonpath={.status.hard}", f"--namespace={namespace}", f"quota/{name}")
 
 
 def _surroundings(manifests: Sequence[Mapping[str, Any]]) -> Iterator[Object]:
