@@ -26,9 +26,8 @@ grep -qsE '^[^#]*interface-name:(cali|cilium|flannel)' /etc/NetworkManager/{Netw
   fact cni_unmanaged yes
 facts selinux </sys/fs/selinux/enforce
 rpm -q --quiet rke2-selinux && fact selinux_policy yes
-for key in $SYSCTLS; do
-  value=$(sysctl -n "$key") && fact sysctls "$key $value"
-done
+# shellcheck disable=SC2086
+sysctl $SYSCTLS | while read -r key _ value; do fact sysctls "$key $value"; done
 grep -q '^etcd:' /etc/passwd && grep -q '^etcd:' /etc/group && fact etcd_account yes
 read -r anchor _ < <(trust_store) && fact trust_store yes && digest=$(sha256sum <"$anchor") && fact trusted "${digest%% *}"
 for file in $POLICY_FILES; do

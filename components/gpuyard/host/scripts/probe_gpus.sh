@@ -20,14 +20,17 @@ bounded() {
   fi
 }
 
+declare -A drivers
+while read -r device link; do
+  drivers[$device]=${link##*/}
+done < <(find /sys/bus/pci/devices/*/driver -maxdepth 0 -printf '%h %l\n')
 for device in /sys/bus/pci/devices/*; do
   { read -r vendor <"$device/vendor" && read -r class <"$device/class" && read -r id <"$device/device"; } || continue
   [[ -e $device/physfn ]] && continue
   if [[ $class == 0x03* || $class == 0x1200* ]]; then
-    driver=$(readlink "$device/driver")
     iommu=
     [[ -L $device/iommu_group ]] && iommu=iommu
-    fact cards "${device##*/},${vendor#0x},${id#0x},${class#0x},${driver##*/},$iommu"
+    fact cards "${device##*/},${vendor#0x},${id#0x},${class#0x},${drivers[$device]:-},$iommu"
   fi
   [[ $vendor == 0x10de && $class == 0x0680* ]] && fact fabric nvswitch
   # From the B200 on, the switches are not on the bus: a ConnectX bridge manages them.

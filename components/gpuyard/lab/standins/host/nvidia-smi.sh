@@ -8,8 +8,10 @@ library=$(readlink -e "${LD_PRELOAD:-}" /usr/lib{64,/x86_64-linux-gnu}/libnvidia
 fields=${1#--query-*=}
 echo "${fields//,/, }"
 index=0
-for device in /sys/bus/pci/devices/*; do
-  [[ $(readlink "$device/driver") == */nvidia ]] || continue
+links=(/sys/bus/pci/devices/*/driver) next=0
+for driver in $(readlink "${links[@]}"); do
+  device=${links[next++]%/driver}
+  [[ $driver == */nvidia ]] || continue
   case $1 in
   --query-gpu=*) echo "$((index++)), $(<"$device/product")" ;;
   --query-remapped-rows=*) echo "0, No, No" ;;
