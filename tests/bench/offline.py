@@ -35,7 +35,7 @@ def _small_sites(report):
         "reference site": SHARED / "sites/reference.yaml",
     }
     timers = {name: _gpuyard("check", file).seconds for name, file in sites.items() if file.exists()}
-    times = medians(timers | {"import": Run([sys.executable, "-c", "import pulumi"]).seconds}, 21)
+    times = medians(timers | {"import": Run([sys.executable, "-c", "import pulumi"]).seconds}, 101)
     for name in sites:
         what = f"check, the {name} against `import pulumi`"
         if name in times:
