@@ -8,6 +8,9 @@ from pathlib import Path
 
 from support.sites import ROOT
 
+# The newer engine hangs up on a program that is still registering, and the SDK prints a traceback of its own.
+_HUNG_UP = re.compile(r"Traceback(?:(?!Traceback).)*?(?:Resource monitor has terminated|StatusCode.UNAVAILABLE)", re.S)
+
 
 def up(lab, *options):
     return pulumi(lab, "up", "--yes", "--skip-preview", *options)
@@ -43,9 +46,8 @@ def must(outcome):
 def must_fail(outcome):
     passed, output = outcome
     assert not passed, output
-    # The newer engine hangs up on a program that is still registering, and the SDK prints a traceback of its own.
-    hung_up = os.environ.get("GPUYARD_NEWER_ENGINE") and "Resource monitor has terminated" in output
-    assert hung_up or "Traceback" not in output, output
+    ours = _HUNG_UP.sub("", output) if os.environ.get("GPUYARD_NEWER_ENGINE") else output
+    assert "Traceback" not in ours, output
     return output
 
 
