@@ -53,6 +53,7 @@ def prepare_hosts(lab):
     known.write_text("".join(line for line in known.read_text().splitlines(True) if line.split()[0] not in strangers))
 
     lab.on_host("many-faults", "rm", "/etc/sudoers.d/lab")
+    lab.on_host("many-faults", "mv", "/usr/bin/find", "/opt/find")
     put(lab, "many-faults", "/etc/os-release", "ID=ubuntu\nVERSION_ID=18.04\n")
     put(lab, "many-faults", "/usr/local/bin/date", "#!/bin/sh\necho 1000000000\n", "755")
     lab.on_host("many-faults", "systemd-run", "python3", "-m", "http.server", "10250")
@@ -119,13 +120,12 @@ def test_every_way_of_logging_in_works_and_broken_hosts_stop_no_other(lab, failu
 
 
 def test_preflight_reports_every_fault_at_once_and_changes_nothing(lab, failures):
+    assert "it lacks find" in failures["many-faults"]
     for code in ("no-sudo", "clock-skew", "address-not-owned", "unsupported-os", "port-in-use", "gpus-missing"):
         assert f"[{code}]" in failures["many-faults"]
     assert "declares 2 x l4, and the PCI bus has 1 x l4" in failures["many-faults"]
-    assert (
-        lab.on_host("many-faults", "find", "/etc", "/var/lib", "/usr/local", "-name", "rancher", "-o", "-name", "rke2")
-        == ""
-    )
+    rke2_files = ("/etc", "/var/lib", "/usr/local", "-name", "rancher", "-o", "-name", "rke2")
+    assert lab.on_host("many-faults", "/opt/find", *rke2_files) == ""
 
 
 def test_host_keys_are_checked(failures):

@@ -12,7 +12,7 @@ from gpuyard.render.hardening import CIS_SYSCTLS, RIVAL_UNITS
 from gpuyard.render.node_files import MARK, environment_file, policy_paths
 from gpuyard.render.nodes import WantedNode
 
-TOOLS = ("curl", "gzip", "ip", "iptables", "sha256sum", "ss", "tar", "timeout")
+TOOLS = ("curl", "find", "gzip", "ip", "iptables", "sha256sum", "ss", "tar", "timeout")
 # Not with RKE2's files: a driver and kernel arguments stay when the node leaves.
 SETUP_FILE = "/var/lib/gpuyard/prepared"
 UNITS = ("rke2-server", "rke2-agent", "NetworkManager", *RIVAL_UNITS["disable"])
