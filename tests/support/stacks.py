@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from support.sites import ROOT
@@ -81,10 +82,10 @@ def apply(lab, *manifests):
 def footprint():
     """The machine's namespaces, mounts and lab control groups."""
     spaces = set()
-    for link in Path("/proc").glob("[0-9]*/ns/[nmp][eni][td]"):
-        try:
-            spaces.add(str(link.readlink()))
-        except OSError:
-            continue
-    groups = {str(group) for group in Path("/sys/fs/cgroup").rglob("gpuyard-lab.*")}
+    # No globs: pathlib's fail on a folder that goes while they read it.
+    for process in Path("/proc").iterdir():
+        for kind in ("net", "mnt", "pid") if process.name.isdigit() else ():
+            with suppress(OSError):
+                spaces.add(str((process / "ns" / kind).readlink()))
+    groups = {group for group, _, _ in os.walk("/sys/fs/cgroup") if Path(group).match("gpuyard-lab.*")}
     return spaces | groups | set(Path("/proc/self/mounts").read_text().splitlines())
